@@ -33,15 +33,17 @@ pub struct Target {
     pub silence: Duration,
 }
 
-/// A connection to one kind of server.
-#[async_trait]
-pub trait Wire: Link + Sized + 'static {
+/// The SQL that sets up and examines one kind of server.
+pub trait Schema {
     /// The character around a name.
     const QUOTE: char;
 
     /// Gives one row: server, schema, zone, offset in seconds, microseconds since 1970, whether
     /// there are `Sessions`, `SysLogs` and `respite_store`, and how many of [`OWN_TABLES`].
     const FACTS: &str;
+
+    /// Is refused unless the account may create tables, and leaves none.
+    const TRY_CREATE: &str;
 
     fn tables() -> Vec<String>;
 
@@ -60,7 +62,11 @@ pub trait Wire: Link + Sized + 'static {
 
     /// Statements as a file for the server's command-line client.
     fn script(target: &Target, statements: &[String]) -> String;
+}
 
+/// A connection to one kind of server.
+#[async_trait]
+pub trait Wire: Link + Schema + Sized + 'static {
     async fn connect(target: &Target) -> TableResult<Self>;
 
     fn set_guest(&mut self, guest: bool);
@@ -98,7 +104,7 @@ impl<W: Wire> Server<W> {
     async fn prepare(&self) -> TableResult<W> {
         let mut wire = self.connect().await?;
         let mut found = facts(&mut wire).await?;
-        if found.format.is_none() || !found.sessions || !found.triggers {
+        if found.lacks_tables() || !found.triggers {
             wire.set_up_alone(true).await?;
             found = facts(&mut wire).await?;
             if found.guest && !found.sessions {
@@ -106,7 +112,7 @@ impl<W: Wire> Server<W> {
                     "the application's Sessions table is missing".into(),
                 ));
             }
-            if found.format.is_none() || !found.sessions {
+            if found.lacks_tables() {
                 change(&mut wire, &W::tables()).await.map_err(advise_install)?;
             }
             wire.set_up_alone(false).await?;
@@ -149,7 +155,7 @@ impl<W: Wire> Dialect for Server<W> {
         let mut wire = self.connect().await?;
         wire.set_up_alone(true).await?;
         let found = facts(&mut wire).await?;
-        if found.format.is_none() || !found.sessions {
+        if found.lacks_tables() {
             change(&mut wire, &W::tables()).await?;
         }
         change(&mut wire, &tables).await?;
@@ -177,7 +183,12 @@ impl<W: Wire> Dialect for Server<W> {
     async fn inspect(&self) -> TableResult<Facts> {
         let mut wire = self.connect().await?;
         let found = facts(&mut wire).await?;
-        Ok(Facts { missing_rights: missing_rights(&mut wire, &found).await?, ..found })
+        let mut missing_rights = missing_rights(&mut wire, &found).await?;
+        // This goes last, for a refusal may leave a transaction open.
+        if found.lacks_tables() && is_refused(&mut wire, W::TRY_CREATE).await? {
+            missing_rights.push("CREATE TABLE".into());
+        }
+        Ok(Facts { missing_rights, ..found })
     }
 }
 
@@ -264,14 +275,20 @@ async fn missing_rights<W: Wire>(wire: &mut W, facts: &Facts) -> TableResult<Vec
             ("UPDATE", format!("UPDATE {table} SET {column} = 0")),
             ("DELETE", format!("DELETE FROM {table}")),
         ] {
-            match wire.sql(&format!("{statement} WHERE 1 = 0"), Duration::ZERO).await {
-                Err(TableError::Refused(_)) => missing.push(format!("{right} on {name}")),
-                Err(TableError::Conflict(_)) | Ok(_) => {}
-                Err(failure) => return Err(failure),
+            if is_refused(wire, &format!("{statement} WHERE 1 = 0")).await? {
+                missing.push(format!("{right} on {name}"));
             }
         }
     }
     Ok(missing)
+}
+
+async fn is_refused(wire: &mut impl Wire, sql: &str) -> TableResult<bool> {
+    match wire.sql(sql, Duration::ZERO).await {
+        Err(TableError::Refused(_)) => Ok(true),
+        Err(TableError::Conflict(_)) | Ok(_) => Ok(false),
+        Err(failure) => Err(failure),
+    }
 }
 
 pub fn quote(name: &str, mark: char) -> String {

@@ -32,6 +32,12 @@ pub struct Facts {
     pub missing_rights: Vec<String>,
 }
 
+impl Facts {
+    pub fn lacks_tables(&self) -> bool {
+        self.format.is_none() || !self.sessions
+    }
+}
+
 /// Creates what is missing, and lets `grantee` use it. On MySQL that is `user` or `user@host`.
 pub async fn install(settings: &Settings, grantee: Option<&str>) -> TableResult<()> {
     dialect(settings)?.install(grantee).await

@@ -133,6 +133,18 @@ fn check_says_what_is_wrong_with_the_database() {
     expect(&launch, &["check", "--database", &absent], 1, "See that the server runs");
 }
 
+crate::on_each_server!(check_tries_the_right_to_create_the_tables);
+
+fn check_tries_the_right_to_create_the_tables(dialect: Dialect) {
+    let database = Database::pleasanter(dialect);
+    let launch = |account| Launch::new().set("database", database.url_as(account));
+    expect(&launch(Account::User), &["check"], 1, "missing: CREATE TABLE");
+    expect(&launch(Account::Owner), &["check"], 0, "database rights enough");
+    for table in ["respite_store", "respite_probe"] {
+        assert!(database.sql().try_run(&format!("select * from {table}")).is_err());
+    }
+}
+
 fn install_and_leave_beside_pleasanter(dialect: Dialect) {
     let (database, folder, nobody) = (Database::pleasanter(dialect), scratch(), Port::reserve());
     let connection = |account| {

@@ -1,5 +1,7 @@
 //! Whether the database is fit to hold the sessions.
 
+use std::fs::{self, File};
+use std::path::Path;
 use std::time::SystemTime;
 
 use super::Findings;
@@ -13,9 +15,10 @@ pub async fn check(settings: &Settings, found: &mut Findings) {
         return found.warning("database", "none, so respite only relays", "Give --database.");
     };
     if let DatabaseAddress::Sqlite(file) = address
-        && !file.with_file_name(".").is_dir()
+        && let Err(error) = try_writing_beside(file)
     {
-        return found.problem("database", format!("{address} is in no folder"), remedy(address));
+        let message = format!("cannot write in the folder of {address}: {error}");
+        return found.problem("database", message, remedy(address));
     }
     let asked = SystemTime::now();
     let facts = match setup::inspect(settings).await {
@@ -27,12 +30,19 @@ pub async fn check(settings: &Settings, found: &mut Findings) {
     if !facts.missing_rights.is_empty() {
         let missing = facts.missing_rights.join(", ");
         found.problem("database rights", format!("missing: {missing}"), INSTALL);
-    } else if facts.format.is_some() {
+    } else {
         found.ok("database rights", "enough");
     }
     found.clock("database clock", facts.now, asked);
     let hours = facts.utc_offset_seconds as f64 / 3600.0;
     found.ok("time zone", format!("{} (UTC{hours:+})", facts.time_zone));
+}
+
+/// SQLite needs more files than its own.
+fn try_writing_beside(file: &Path) -> std::io::Result<()> {
+    let probe = file.with_added_extension(format!("check-{}", std::process::id()));
+    File::create_new(&probe)?;
+    fs::remove_file(probe)
 }
 
 fn tables(settings: &Settings, facts: &Facts, found: &mut Findings) {
@@ -45,12 +55,8 @@ fn tables(settings: &Settings, facts: &Facts, found: &mut Findings) {
     }
     let Some(format) = facts.format else {
         let message = format!("respite's own are not in {schema} yet");
-        // An application's everyday account seldom may create tables.
-        return if facts.guest {
-            found.problem("tables", message, INSTALL)
-        } else {
-            found.warning("tables", message, "respite creates them when it starts, if it may.")
-        };
+        let remedy = "Run respite install, and check again: only then are the triggers tried.";
+        return found.warning("tables", message, remedy);
     };
     found.ok("tables", format!("respite's own are in {schema}, in format {format}"));
     if facts.triggers {

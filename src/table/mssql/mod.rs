@@ -124,34 +124,6 @@ impl MsSql {
 
 #[async_trait]
 impl Wire for MsSql {
-    const QUOTE: char = '"';
-    const FACTS: &str = schema::FACTS;
-
-    fn tables() -> Vec<String> {
-        schema::tables()
-    }
-
-    fn triggers() -> Vec<String> {
-        schema::triggers()
-    }
-
-    fn grants(grantee: &str) -> [Vec<String>; 2] {
-        [schema::grants(grantee), Vec::new()]
-    }
-
-    fn drop_triggers() -> Vec<String> {
-        vec![schema::DROP_TRIGGER.into()]
-    }
-
-    /// An identity column takes no value.
-    fn copy_rows(table: &str, column: &str) -> String {
-        format!("INSERT INTO {table} ({column}) SELECT {column} FROM {table}")
-    }
-
-    fn script(target: &Target, statements: &[String]) -> String {
-        schema::script(target, statements)
-    }
-
     async fn connect(target: &Target) -> TableResult<Self> {
         let mut wire = Self {
             client: Client::connect(&target.server).await?,

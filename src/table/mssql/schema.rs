@@ -1,11 +1,12 @@
 //! SQL Server's tables and trigger.
 
+use super::MsSql;
 use super::sql::{area, micros};
 use crate::table::link::FORMAT;
-use crate::table::server::{OWN_TABLES, Target, quote};
+use crate::table::server::{OWN_TABLES, Schema, Target, quote};
 
 #[rustfmt::skip]
-pub const FACTS: &str = concat!(
+const FACTS: &str = concat!(
     "SELECT CAST(N'SQL Server ' + CAST(SERVERPROPERTY('ProductVersion') AS nvarchar(64)) AS nvarchar(80)),
     DB_NAME(), CAST('local' AS nvarchar(8)), DATEPART(tzoffset, SYSDATETIMEOFFSET()) * 60, ", micros!(), ",
     COUNT(OBJECT_ID(N'dbo.Sessions')), COUNT(OBJECT_ID(N'dbo.SysLogs')),
@@ -83,24 +84,7 @@ const TABLES: [(&str, &str); 4] = [
     ),
 ];
 
-pub fn tables() -> Vec<String> {
-    let create = |(table, columns): (&str, &str)| {
-        let mut statements = vec![format!("CREATE TABLE dbo.{table} (\n    {columns}\n)")];
-        if table == "respite_keys" {
-            let indexed = ["version", "due", "tend", "buried"];
-            let index = |column| format!("CREATE INDEX by_{column} ON dbo.{table} ({column}, id)");
-            statements.extend(indexed.map(index));
-        }
-        format!("IF OBJECT_ID(N'dbo.{table}') IS NULL BEGIN\n{};\nEND", statements.join(";\n"))
-    };
-    let row = format!(
-        "IF NOT EXISTS (SELECT 1 FROM dbo.respite_store) INSERT INTO dbo.respite_store
-    SELECT 1, {FORMAT}, COUNT(OBJECT_ID(N'dbo.Sessions')), 0, N'', 0, 0, 0"
-    );
-    atomically([create(("respite_store", STORE)), row].into_iter().chain(TABLES.map(create)))
-}
-
-pub const DROP_TRIGGER: &str = "DROP TRIGGER IF EXISTS dbo.respite_note";
+const DROP_TRIGGER: &str = "DROP TRIGGER IF EXISTS dbo.respite_note";
 
 /// `NOCOUNT` keeps the trigger's rows out of the application's counts. `CATCH` cannot take the
 /// error of a missing table, hence the test. Only an account with some right on it can see it.
@@ -123,34 +107,66 @@ BEGIN
 END"
 );
 
-pub fn triggers() -> Vec<String> {
-    atomically([
-        "UPDATE dbo.respite_store SET gaps = gaps + 1 WHERE state <> N''".into(),
-        "GRANT SELECT (id) ON dbo.respite_edits TO public".into(),
-        DROP_TRIGGER.into(),
-        // A trigger needs a batch of its own.
-        format!("EXEC (N{})", quote(TRIGGER, '\'')),
-    ])
-}
-
 fn atomically(statements: impl IntoIterator<Item = String>) -> Vec<String> {
     ["BEGIN TRANSACTION".into()].into_iter().chain(statements).chain(["COMMIT".into()]).collect()
-}
-
-pub fn grants(grantee: &str) -> Vec<String> {
-    let tables = OWN_TABLES.iter().map(|(table, _)| *table).chain(["Sessions"]);
-    let to = bracket(grantee);
-    tables
-        .map(|name| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON dbo.{name} TO {to}"))
-        .collect()
-}
-
-pub fn script(target: &Target, statements: &[String]) -> String {
-    let database = bracket(&target.server.database);
-    format!("USE {database};\nSET XACT_ABORT ON;\n{};\n", statements.join(";\n"))
 }
 
 /// Brackets mean a name whatever `QUOTED_IDENTIFIER` is.
 fn bracket(name: &str) -> String {
     format!("[{}]", name.replace(']', "]]"))
+}
+
+impl Schema for MsSql {
+    const QUOTE: char = '"';
+    const FACTS: &str = FACTS;
+    const TRY_CREATE: &str = "BEGIN TRANSACTION; CREATE TABLE dbo.respite_probe (id int); ROLLBACK";
+
+    fn tables() -> Vec<String> {
+        let create = |(table, columns): (&str, &str)| {
+            let mut statements = vec![format!("CREATE TABLE dbo.{table} (\n    {columns}\n)")];
+            if table == "respite_keys" {
+                let indexed = ["version", "due", "tend", "buried"];
+                let index =
+                    |column| format!("CREATE INDEX by_{column} ON dbo.{table} ({column}, id)");
+                statements.extend(indexed.map(index));
+            }
+            format!("IF OBJECT_ID(N'dbo.{table}') IS NULL BEGIN\n{};\nEND", statements.join(";\n"))
+        };
+        let row = format!(
+            "IF NOT EXISTS (SELECT 1 FROM dbo.respite_store) INSERT INTO dbo.respite_store
+    SELECT 1, {FORMAT}, COUNT(OBJECT_ID(N'dbo.Sessions')), 0, N'', 0, 0, 0"
+        );
+        atomically([create(("respite_store", STORE)), row].into_iter().chain(TABLES.map(create)))
+    }
+
+    fn triggers() -> Vec<String> {
+        atomically([
+            "UPDATE dbo.respite_store SET gaps = gaps + 1 WHERE state <> N''".into(),
+            "GRANT SELECT (id) ON dbo.respite_edits TO public".into(),
+            DROP_TRIGGER.into(),
+            // A trigger needs a batch of its own.
+            format!("EXEC (N{})", quote(TRIGGER, '\'')),
+        ])
+    }
+
+    fn grants(grantee: &str) -> [Vec<String>; 2] {
+        let tables = OWN_TABLES.iter().map(|(table, _)| *table).chain(["Sessions"]);
+        let to = bracket(grantee);
+        let grant = |name| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON dbo.{name} TO {to}");
+        [tables.map(grant).collect(), Vec::new()]
+    }
+
+    fn drop_triggers() -> Vec<String> {
+        vec![DROP_TRIGGER.into()]
+    }
+
+    /// An identity column takes no value.
+    fn copy_rows(table: &str, column: &str) -> String {
+        format!("INSERT INTO {table} ({column}) SELECT {column} FROM {table}")
+    }
+
+    fn script(target: &Target, statements: &[String]) -> String {
+        let database = bracket(&target.server.database);
+        format!("USE {database};\nSET XACT_ABORT ON;\n{};\n", statements.join(";\n"))
+    }
 }

@@ -14,7 +14,7 @@ use sqlx::{Arguments, AssertSqlSafe, Column, ConnectOptions, Row as _, TypeInfo}
 
 use super::link::{Batch, Cell, Link, Op, Opening, Reader, Row};
 use super::place::LARGEST_VALUE;
-use super::server::{self, Target, Wire, drain, parameters, quote};
+use super::server::{self, Target, Wire, drain, parameters};
 use super::{TableError, TableResult, Traits};
 use crate::settings::DatabaseTls;
 use sql::Statement;
@@ -138,34 +138,6 @@ fn read_row(row: &MySqlRow) -> sqlx::Result<Row> {
 
 #[async_trait]
 impl Wire for MySql {
-    const QUOTE: char = '`';
-    const FACTS: &str = schema::FACTS;
-
-    fn tables() -> Vec<String> {
-        schema::tables()
-    }
-
-    fn triggers() -> Vec<String> {
-        schema::triggers()
-    }
-
-    fn grants(grantee: &str) -> [Vec<String>; 2] {
-        schema::grants(grantee)
-    }
-
-    fn drop_triggers() -> Vec<String> {
-        schema::drop_triggers()
-    }
-
-    fn script(target: &Target, statements: &[String]) -> String {
-        let end = |statement: &String| match statement.contains(';') {
-            true => format!("DELIMITER //\n{statement}//\nDELIMITER ;\n"),
-            false => format!("{statement};\n"),
-        };
-        let statements: String = statements.iter().map(end).collect();
-        format!("USE {};\n{statements}", quote(&target.server.database, '`'))
-    }
-
     async fn connect(target: &Target) -> TableResult<Self> {
         let Target { server, timeout, silence, .. } = target;
         let mut options = MySqlConnectOptions::new()

@@ -1,9 +1,10 @@
 //! MySQL's tables and triggers.
 
+use super::MySql;
 use crate::table::link::FORMAT;
-use crate::table::server::{OWN_TABLES, quote};
+use crate::table::server::{OWN_TABLES, Schema, Target, quote};
 
-pub const FACTS: &str = "SELECT
+const FACTS: &str = "SELECT
     CONCAT(IF(VERSION() LIKE '%MariaDB%', 'MariaDB ', 'MySQL '), SUBSTRING_INDEX(VERSION(), '-', 1)),
     DATABASE(), IF(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone),
     TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW()),
@@ -70,29 +71,6 @@ const TABLES: [&str; 4] = [
 )",
 ];
 
-pub fn tables() -> Vec<String> {
-    let create = |table: &str| {
-        format!(
-            "CREATE TABLE IF NOT EXISTS {table} \
-             ENGINE InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci"
-        )
-    };
-    let store = create(
-        "respite_store (
-    id int PRIMARY KEY CHECK (id = 1),
-    format int NOT NULL,
-    guest int NOT NULL,
-    gaps bigint NOT NULL,
-    state mediumtext NOT NULL
-)",
-    );
-    let row = format!(
-        "INSERT IGNORE INTO respite_store SELECT 1, {FORMAT}, count(*), 0, ''
-    FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'Sessions'"
-    );
-    [store, row].into_iter().chain(TABLES.map(create)).collect()
-}
-
 const EVENTS: [(&str, &[&str]); 3] =
     [("insert", &["NEW"]), ("update", &["OLD", "NEW"]), ("delete", &["OLD"])];
 
@@ -106,38 +84,79 @@ fn drop_each() -> [String; 3] {
     EVENTS.map(|(event, _)| format!("DROP TRIGGER IF EXISTS respite_{event}"))
 }
 
-pub fn drop_triggers() -> Vec<String> {
-    [&drop_each()[..], &["DROP PROCEDURE IF EXISTS respite_watched".into()]].concat()
-}
+impl Schema for MySql {
+    const QUOTE: char = '`';
+    const FACTS: &str = FACTS;
+    /// MySQL cannot take a `CREATE` back, but checks the right as it prepares one.
+    const TRY_CREATE: &str = "PREPARE probe FROM 'CREATE TABLE respite_store (id int)'";
 
-pub fn triggers() -> Vec<String> {
-    let edit = |row: &&str| {
-        let area = format!("({row}.ReadOnce IS TRUE) + 2 * ({row}.UserArea IS TRUE)");
-        format!("\n            ({row}.SessionGuid, {area}, {row}.`Key`, {row}.Page)")
-    };
-    let create = EVENTS.map(|(event, rows)| {
-        format!(
-            "CREATE TRIGGER respite_{event} AFTER {} ON Sessions FOR EACH ROW
+    fn tables() -> Vec<String> {
+        let create = |table: &str| {
+            format!(
+                "CREATE TABLE IF NOT EXISTS {table} \
+                 ENGINE InnoDB CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci"
+            )
+        };
+        let store = create(
+            "respite_store (
+    id int PRIMARY KEY CHECK (id = 1),
+    format int NOT NULL,
+    guest int NOT NULL,
+    gaps bigint NOT NULL,
+    state mediumtext NOT NULL
+)",
+        );
+        let row = format!(
+            "INSERT IGNORE INTO respite_store SELECT 1, {FORMAT}, count(*), 0, ''
+    FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = 'Sessions'"
+        );
+        [store, row].into_iter().chain(TABLES.map(create)).collect()
+    }
+
+    fn triggers() -> Vec<String> {
+        let edit = |row: &&str| {
+            let area = format!("({row}.ReadOnce IS TRUE) + 2 * ({row}.UserArea IS TRUE)");
+            format!("\n            ({row}.SessionGuid, {area}, {row}.`Key`, {row}.Page)")
+        };
+        let create = EVENTS.map(|(event, rows)| {
+            format!(
+                "CREATE TRIGGER respite_{event} AFTER {} ON Sessions FOR EACH ROW
 BEGIN
     DECLARE CONTINUE HANDLER FOR SQLEXCEPTION BEGIN END;
     IF @respite_own IS NULL THEN
         INSERT INTO respite_edits (guid, area, name, page) VALUES{};
     END IF;
 END",
-            event.to_uppercase(),
-            rows.iter().map(edit).collect::<Vec<_>>().join(",")
-        )
-    });
-    let rest = [WATCHED, "UPDATE respite_store SET gaps = gaps + 1 WHERE state <> ''"];
-    drop_each().into_iter().chain(create).chain(rest.map(String::from)).collect()
-}
+                event.to_uppercase(),
+                rows.iter().map(edit).collect::<Vec<_>>().join(",")
+            )
+        });
+        let rest = [WATCHED, "UPDATE respite_store SET gaps = gaps + 1 WHERE state <> ''"];
+        drop_each().into_iter().chain(create).chain(rest.map(String::from)).collect()
+    }
 
-pub fn grants(grantee: &str) -> [Vec<String>; 2] {
-    let (user, host) = grantee.rsplit_once('@').unwrap_or((grantee, "%"));
-    let to = format!("TO {}@{}", quote(user, '`'), quote(host, '`'));
-    let tables = OWN_TABLES.iter().map(|(table, _)| *table).chain(["Sessions"]);
-    [
-        tables.map(|name| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {name} {to}")).collect(),
-        vec![format!("GRANT EXECUTE ON PROCEDURE respite_watched {to}")],
-    ]
+    fn grants(grantee: &str) -> [Vec<String>; 2] {
+        let (user, host) = grantee.rsplit_once('@').unwrap_or((grantee, "%"));
+        let to = format!("TO {}@{}", quote(user, '`'), quote(host, '`'));
+        let tables = OWN_TABLES.iter().map(|(table, _)| *table).chain(["Sessions"]);
+        [
+            tables
+                .map(|name| format!("GRANT SELECT, INSERT, UPDATE, DELETE ON {name} {to}"))
+                .collect(),
+            vec![format!("GRANT EXECUTE ON PROCEDURE respite_watched {to}")],
+        ]
+    }
+
+    fn drop_triggers() -> Vec<String> {
+        [&drop_each()[..], &["DROP PROCEDURE IF EXISTS respite_watched".into()]].concat()
+    }
+
+    fn script(target: &Target, statements: &[String]) -> String {
+        let end = |statement: &String| match statement.contains(';') {
+            true => format!("DELIMITER //\n{statement}//\nDELIMITER ;\n"),
+            false => format!("{statement};\n"),
+        };
+        let statements: String = statements.iter().map(end).collect();
+        format!("USE {};\n{statements}", quote(&target.server.database, '`'))
+    }
 }

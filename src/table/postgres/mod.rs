@@ -148,29 +148,6 @@ fn read_row(row: &PgRow) -> sqlx::Result<Row> {
 
 #[async_trait]
 impl Wire for Postgres {
-    const QUOTE: char = '"';
-    const FACTS: &str = schema::FACTS;
-
-    fn tables() -> Vec<String> {
-        schema::tables()
-    }
-
-    fn triggers() -> Vec<String> {
-        schema::triggers()
-    }
-
-    fn grants(grantee: &str) -> [Vec<String>; 2] {
-        [schema::grants(grantee), Vec::new()]
-    }
-
-    fn drop_triggers() -> Vec<String> {
-        vec!["DROP FUNCTION IF EXISTS respite_note() CASCADE".into()]
-    }
-
-    fn script(target: &Target, statements: &[String]) -> String {
-        format!("BEGIN;\n{};\n{};\nCOMMIT;\n", schema::set_schema(target), statements.join(";\n"))
-    }
-
     async fn connect(target: &Target) -> TableResult<Self> {
         let Target { server, timeout, silence, .. } = target;
         let mut options = PgConnectOptions::new_without_pgpass()

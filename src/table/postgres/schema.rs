@@ -1,9 +1,10 @@
 //! PostgreSQL's tables and triggers, and finding the schema and time zone.
 
+use super::Postgres;
 use crate::table::link::FORMAT;
-use crate::table::server::{OWN_TABLES, Target, quote};
+use crate::table::server::{OWN_TABLES, Schema, Target, quote};
 
-pub const FACTS: &str = r#"SELECT 'PostgreSQL ' || current_setting('server_version'),
+const FACTS: &str = r#"SELECT 'PostgreSQL ' || current_setting('server_version'),
     coalesce(current_schema()::text, ''), current_setting('TimeZone'),
     date_part('timezone', clock_timestamp())::int8,
     (date_part('epoch', clock_timestamp()) * 1e6)::int8,
@@ -93,66 +94,82 @@ CREATE TABLE IF NOT EXISTS respite_edits (
     page text
 )"#;
 
-pub fn tables() -> Vec<String> {
-    let store = "CREATE TABLE IF NOT EXISTS respite_store (
+impl Schema for Postgres {
+    const QUOTE: char = '"';
+    const FACTS: &str = FACTS;
+    const TRY_CREATE: &str = "BEGIN; CREATE TABLE respite_probe (id int); ROLLBACK";
+
+    fn tables() -> Vec<String> {
+        let store = "CREATE TABLE IF NOT EXISTS respite_store (
     id int PRIMARY KEY CHECK (id = 1),
     format int NOT NULL,
     guest int NOT NULL,
     gaps bigint NOT NULL,
     state text NOT NULL
 )";
-    let row = format!(
-        r#"INSERT INTO respite_store SELECT 1, {FORMAT}, count(to_regclass('"Sessions"')), 0, ''
+        let row = format!(
+            r#"INSERT INTO respite_store SELECT 1, {FORMAT}, count(to_regclass('"Sessions"')), 0, ''
     ON CONFLICT DO NOTHING"#
-    );
-    vec![store.into(), row, TABLES.into()]
-}
+        );
+        vec![store.into(), row, TABLES.into()]
+    }
 
-pub fn triggers() -> Vec<String> {
-    let note = |events: &str, rows: &str| {
-        format!(
-            r#"    IF TG_OP IN ({events}) THEN
+    fn triggers() -> Vec<String> {
+        let note = |events: &str, rows: &str| {
+            format!(
+                r#"    IF TG_OP IN ({events}) THEN
         INSERT INTO respite_edits (guid, area, name, page)
         SELECT "SessionGuid", ("ReadOnce" IS TRUE)::int + 2 * ("UserArea" IS TRUE)::int, "Key", "Page"
         FROM {rows};
     END IF;
 "#
-        )
-    };
-    let function = format!(
-        "CREATE OR REPLACE FUNCTION respite_note() RETURNS trigger LANGUAGE plpgsql
+            )
+        };
+        let function = format!(
+            "CREATE OR REPLACE FUNCTION respite_note() RETURNS trigger LANGUAGE plpgsql
 SECURITY DEFINER SET search_path FROM CURRENT SET lock_timeout = '1s' AS $$
 BEGIN
 {}{}{}    RETURN NULL;
 EXCEPTION WHEN OTHERS THEN
     RETURN NULL;
 END $$",
-        note("'UPDATE', 'DELETE'", "old_rows"),
-        note("'UPDATE', 'INSERT'", "new_rows"),
-        note("'TRUNCATE'", r#""Sessions""#),
-    );
-    let mut statements = vec![function, "REVOKE ALL ON FUNCTION respite_note() FROM PUBLIC".into()];
-    for (name, event, tables) in [
-        ("insert", "AFTER INSERT", " REFERENCING NEW TABLE new_rows"),
-        ("update", "AFTER UPDATE", " REFERENCING OLD TABLE old_rows NEW TABLE new_rows"),
-        ("delete", "AFTER DELETE", " REFERENCING OLD TABLE old_rows"),
-        ("truncate", "BEFORE TRUNCATE", ""),
-    ] {
-        statements.push(format!(r#"DROP TRIGGER IF EXISTS respite_{name} ON "Sessions""#));
-        statements.push(format!(
-            r#"CREATE TRIGGER respite_{name} {event} ON "Sessions"{tables}
+            note("'UPDATE', 'DELETE'", "old_rows"),
+            note("'UPDATE', 'INSERT'", "new_rows"),
+            note("'TRUNCATE'", r#""Sessions""#),
+        );
+        let mut statements =
+            vec![function, "REVOKE ALL ON FUNCTION respite_note() FROM PUBLIC".into()];
+        for (name, event, tables) in [
+            ("insert", "AFTER INSERT", " REFERENCING NEW TABLE new_rows"),
+            ("update", "AFTER UPDATE", " REFERENCING OLD TABLE old_rows NEW TABLE new_rows"),
+            ("delete", "AFTER DELETE", " REFERENCING OLD TABLE old_rows"),
+            ("truncate", "BEFORE TRUNCATE", ""),
+        ] {
+            statements.push(format!(r#"DROP TRIGGER IF EXISTS respite_{name} ON "Sessions""#));
+            statements.push(format!(
+                r#"CREATE TRIGGER respite_{name} {event} ON "Sessions"{tables}
     FOR EACH STATEMENT WHEN (current_setting('respite.own', true) IS DISTINCT FROM 'on')
     EXECUTE FUNCTION respite_note()"#
-        ));
+            ));
+        }
+        statements.push("UPDATE respite_store SET gaps = gaps + 1 WHERE state <> ''".into());
+        statements
     }
-    statements.push("UPDATE respite_store SET gaps = gaps + 1 WHERE state <> ''".into());
-    statements
-}
 
-pub fn grants(grantee: &str) -> Vec<String> {
-    let tables = OWN_TABLES.map(|(table, _)| table).join(", ");
-    let grantee = quote(grantee, '"');
-    vec![format!(
-        "GRANT SELECT, INSERT, UPDATE, DELETE\n    ON \"Sessions\", {tables}\n    TO {grantee}"
-    )]
+    fn grants(grantee: &str) -> [Vec<String>; 2] {
+        let tables = OWN_TABLES.map(|(table, _)| table).join(", ");
+        let grantee = quote(grantee, '"');
+        let grant = format!(
+            "GRANT SELECT, INSERT, UPDATE, DELETE\n    ON \"Sessions\", {tables}\n    TO {grantee}"
+        );
+        [vec![grant], Vec::new()]
+    }
+
+    fn drop_triggers() -> Vec<String> {
+        vec!["DROP FUNCTION IF EXISTS respite_note() CASCADE".into()]
+    }
+
+    fn script(target: &Target, statements: &[String]) -> String {
+        format!("BEGIN;\n{};\n{};\nCOMMIT;\n", set_schema(target), statements.join(";\n"))
+    }
 }
