@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tokio::net::TcpListener;
 
 use super::Signals;
+use super::check::{NO_RELAY, is_cluster};
 use super::logging::{Destination, Log};
 use crate::admin::{self, Admin};
 use crate::server::{Access, Server};
@@ -21,6 +22,9 @@ pub async fn run(sources: &Sources, mut signals: Signals, log: Destination) -> R
     let Loaded { settings, notes } = sources.load(Account::User)?;
     let log = Log::start(settings.log_level, settings.log_format, log)?;
     notes.iter().for_each(|note| tracing::warn!("{note}"));
+    if settings.database.is_none() && is_cluster(&settings).await {
+        bail!("{NO_RELAY}; give a --database other than none");
+    }
     let metrics = admin::install_recorder()?;
 
     let server = Server::bind(Arc::new(settings.clone()))?;

@@ -105,11 +105,9 @@ fn new_connections_to_the_stores_use_reloaded_passwords(dialect: Dialect) {
     client.check("AUTH quince", "OK");
 
     direct.check_call(&["AUTH", Database::PASSWORD], "OK");
-    direct.check("CONFIG SET requirepass rotated", "OK");
-    let (user, with) =
-        (database.user(Account::Owner), database.either("password", "identified by"));
-    database.sql().run(&format!(r#"alter user "{user}" {with} 'rotated'"#));
-    std::fs::write(&file, "rotated").unwrap();
+    direct.check("CONFIG SET requirepass Rotated-2", "OK");
+    database.set_password(Account::Owner, "Rotated-2");
+    std::fs::write(&file, "Rotated-2").unwrap();
     respite.process.signal("HUP");
     wait_until("the reload", || respite.log().contains("reloaded"));
 
@@ -123,7 +121,7 @@ fn new_connections_to_the_stores_use_reloaded_passwords(dialect: Dialect) {
 }
 
 /// Writes an authority `NAME-ca.pem`, and `NAME.pem` and `NAME.key` for this host from it.
-fn certify(folder: &Path, name: &str, host: &str) -> [PathBuf; 3] {
+pub fn certify(folder: &Path, name: &str, host: &str) -> [PathBuf; 3] {
     let issue = |options: String| {
         let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
         let words = new.split(' ').chain(options.split(' '));

@@ -1,20 +1,26 @@
 //! A Cluster in Redis's place. The tests on every backend run on one too.
 
-use crate::support::{Cluster, Crowd, Database, Dialect, Launch, Respite, wait_until};
+use crate::support::{
+    Account, Backend, Cluster, Crowd, Database, Dialect, Launch, Link, Port, Respite, Stack, show,
+    wait_until,
+};
 
 struct Site {
     instances: Vec<Respite>,
     cluster: Cluster,
-    _database: Database,
+    database_link: Link,
+    database: Database,
 }
 
 impl Site {
     /// With two instances nothing is cached, so reads go to the nodes.
     fn start(cluster: Cluster) -> Self {
         let database = Database::new(Dialect::Postgres);
-        let launch = Launch::new().set("redis", cluster.url()).set("database", database.url());
-        let site =
-            Self { instances: vec![launch.start(), launch.start()], cluster, _database: database };
+        let database_link = Link::to(database.server().address());
+        let url = database.url_through(database_link.address(), Account::Owner);
+        let launch = Launch::new().set("redis", cluster.url()).set("database", url);
+        let instances = vec![launch.start(), launch.start()];
+        let site = Self { instances, cluster, database_link, database };
         site.wait_for_mode("redis");
         site
     }
@@ -35,13 +41,14 @@ impl Site {
         self.wait_for_mode("redis");
         crowd.carry_on();
         crowd.audit(self.instances[0].address());
-        let tally = crowd.take_tally();
-        assert_eq!(
-            [tally.errors, tally.lost, tally.revived, tally.miscounted],
-            [0; 4],
-            "{tally:#?}"
-        );
+        assert_no_harm(crowd);
     }
+}
+
+#[track_caller]
+pub fn assert_no_harm(crowd: &Crowd) {
+    let tally = crowd.take_tally();
+    assert_eq!([tally.errors, tally.lost, tally.revived, tally.miscounted], [0; 4], "{tally:#?}");
 }
 
 #[test]
@@ -61,6 +68,98 @@ fn a_login_works_across_slots_and_keys_are_adopted() {
     client.check("XLEN stream", "1");
     client.check("SETBIT bits 1 1", "0");
     site.instances[1].client().check("GET bits", "'@'");
+    client.check("BITOP NOT a bits", "-CROSSSLOT");
+    client.check("SELECT 3", "OK");
+    client.check(
+        "XLEN stream",
+        "-ERR on a Cluster, commands that Redis itself runs work only in database 0",
+    );
+}
+
+#[test]
+fn commands_span_slots_and_databases_with_or_without_the_table() {
+    let site = Site::start(Cluster::start(3));
+    let [mut writer, mut reader] = [0, 1].map(|at| site.instances[at].client());
+    // `a`, `b` and `c` are on three nodes.
+    let mut exercise = || {
+        writer.check("MSET a 1 b 2 c 3", "OK");
+        reader.check("MGET a b c", "['1', '2', '3']");
+        let replies = writer.pipeline(["MULTI", "INCR a", "INCR b", "EXEC"]);
+        assert_eq!(show(&replies[3]), "[2, 3]");
+        let script = "return redis.call('INCRBY', KEYS[1], redis.call('GET', KEYS[2]))";
+        writer.check_call(&["EVAL", script, "2", "c", "a"], "5");
+        assert_eq!(crate::commands::scan(&mut reader), ["a", "b", "c"]);
+
+        writer.pipeline(["SELECT 3", "SET a elsewhere", "SELECT 0"]);
+        let replies = reader.pipeline(["SELECT 3", "GET a", "DEL a b", "SELECT 0", "GET a"]);
+        assert_eq!([1, 2, 4].map(|at| show(&replies[at])), ["'elsewhere'", "1", "'2'"]);
+
+        writer.check("DEL a b c", "3");
+        writer.check("SESSION.SET b Message hello READONCE", "OK");
+        writer.check("SESSION.SET b Language ja", "OK");
+        reader.check_map("SESSION.GET b", "Language=ja Message=hello");
+        writer.check("DEL b b_readOnce", "1");
+    };
+    exercise();
+    site.database_link.cut();
+    site.wait_for_mode("redis_only");
+    exercise();
+}
+
+#[test]
+fn with_several_instances_a_touch_is_saved_at_once() {
+    let site = Site::start(Cluster::start(3));
+    let (mut client, mut sql) = (site.instances[0].client(), site.database.sql());
+    for time in ["1", "2", "3"] {
+        client.check(&format!("HMSET session LastAccessTime {time}"), "OK");
+        assert_eq!(sql.lines(r#"select "Value" from "Sessions""#), [time]);
+    }
+}
+
+#[test]
+fn any_live_node_in_the_address_will_do_and_a_relay_is_refused() {
+    let (cluster, dead) = (Cluster::start(3), Port::reserve());
+    let mut nodes: Vec<_> = cluster.nodes.iter().map(|node| node.client()).collect();
+    for node in &mut nodes {
+        node.check("CONFIG SET requirepass secret", "OK");
+    }
+    let url = format!("redis://:secret@{},{}", dead.address(), cluster.nodes[0].address());
+    let launch = Launch::new().set("redis", url).set("password", "quince");
+    let refusal = launch.clone().set("database", "none").refusal();
+    assert!(refusal.contains("Redis is a Cluster"), "{refusal}");
+    let (status, printed) = launch.run(&["check"]);
+    assert!(status.success() && printed.contains("all 3 primaries answer"), "{printed}");
+
+    let respite = launch.start();
+    respite.wait_for_mode("redis");
+    respite.client().pipeline(["AUTH quince", "SET a 1"]);
+    nodes[2].check("GET a", "'1'");
+}
+
+#[test]
+fn a_sole_instance_follows_the_clients_that_still_go_to_the_nodes() {
+    let stack = Stack::start(Backend::WithCluster(Dialect::Sqlite));
+    let (mut client, mut sql) = (stack.client(), stack.database().sql());
+    for (node, key) in stack.cluster.as_ref().unwrap().nodes.iter().zip(["b", "c", "a"]) {
+        client.check(&format!("HSET {key} Language ja"), "1");
+        client.check(&format!("HGET {key} Language"), "'ja'");
+        node.client().check(&format!("HSET {key} Language en"), "0");
+        client.eventually(&format!("HGET {key} Language"), "'en'");
+    }
+    wait_until("the rows", || sql.lines(r#"select "Value" from "Sessions""#) == ["en"; 3]);
+}
+
+#[test]
+fn keyspace_notifications_come_from_one_node() {
+    let stack = Stack::start(Backend::WithCluster(Dialect::Sqlite));
+    let (mut client, mut subscriber) = (stack.client(), stack.client());
+    for node in &stack.cluster.as_ref().unwrap().nodes {
+        node.client().check("CONFIG SET notify-keyspace-events Eh", "OK");
+    }
+    subscriber.run("SUBSCRIBE __keyevent@0__:hset");
+    // Only `b` is on the node in the address.
+    client.pipeline(["PUBLISH ordering only", "HSET a f v", "HSET c f v", "HSET b f v"]);
+    assert_eq!(show(&subscriber.receive()), "['message', '__keyevent@0__:hset', 'b']");
 }
 
 #[test]
@@ -112,6 +211,38 @@ fn resharding_under_load_harms_nobody() {
     let new = site.cluster.add_node();
     site.cluster.reshard(2, new, 300);
     site.assert_unharmed(&crowd);
+}
+
+#[test]
+fn the_slots_of_respites_own_keys_may_move() {
+    let site = Site::start(Cluster::start(3));
+    let crowd = site.crowd();
+    let home = site.cluster.nodes[0].client().integer("CLUSTER KEYSLOT {0}");
+    site.cluster.move_slot(home, 2, 0);
+    site.assert_unharmed(&crowd);
+    // A node's witness is in its highest slot.
+    site.cluster.move_slot(16383, 2, 1);
+    site.assert_unharmed(&crowd);
+}
+
+#[test]
+fn the_cluster_serves_while_the_database_is_down_and_slots_move() {
+    let mut site = Site::start(Cluster::start(3));
+    let crowd = site.crowd();
+    site.database_link.cut();
+    site.wait_for_mode("redis_only");
+    crowd.carry_on();
+    site.cluster.reshard(0, 1, 300);
+    crowd.carry_on();
+    site.database_link.mend();
+    site.assert_unharmed(&crowd);
+
+    // What was written meanwhile must now be in the table.
+    site.instances[0].run(&["drain-redis"]);
+    site.cluster.nodes.iter_mut().for_each(|node| node.kill());
+    site.wait_for_mode("table");
+    crowd.audit(site.instances[1].address());
+    assert_no_harm(&crowd);
 }
 
 #[test]

@@ -197,7 +197,7 @@ fn databases_are_apart_and_can_be_listed(client: &mut Client) {
     client.check("HGETALL listed:0", "['f', 'zero']");
 }
 
-fn scan(client: &mut Client) -> Vec<String> {
+pub fn scan(client: &mut Client) -> Vec<String> {
     let (mut keys, mut cursor) = (std::collections::BTreeSet::new(), "0".to_owned());
     loop {
         let reply = client.run(&format!("SCAN {cursor} COUNT 25"));

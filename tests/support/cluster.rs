@@ -65,6 +65,19 @@ impl Cluster {
         );
     }
 
+    pub fn move_slot(&self, slot: i64, from: usize, to: usize) {
+        let (mut source, mut target) = (self.nodes[from].client(), self.nodes[to].client());
+        target.check(&format!("CLUSTER SETSLOT {slot} IMPORTING {}", self.id(from)), "OK");
+        source.check(&format!("CLUSTER SETSLOT {slot} MIGRATING {}", self.id(to)), "OK");
+        let port = self.nodes[to].address().port();
+        while let [key] = source.run(&format!("CLUSTER GETKEYSINSLOT {slot} 1")).items() {
+            source.run(&format!("MIGRATE 127.0.0.1 {port} {} 0 60000 REPLACE", text(key)));
+        }
+        for node in [&mut target, &mut source] {
+            node.check(&format!("CLUSTER SETSLOT {slot} NODE {}", self.id(to)), "OK");
+        }
+    }
+
     fn launch(&mut self) -> &Redis {
         let bus = Port::reserve();
         let number = bus.number().to_string();

@@ -150,11 +150,18 @@ impl Database {
     }
 
     fn add_account(&self, account: Account) {
+        self.write_account("create", account, Self::PASSWORD);
+    }
+
+    pub fn set_password(&self, account: Account, password: &str) {
+        self.write_account("alter", account, password);
+    }
+
+    fn write_account(&self, verb: &str, account: Account, password: &str) {
         let _alone = (self.dialect == Dialect::MsSql).then(|| CATALOGUE.lock());
         let (user, kind) = (self.user(account), self.pick("user", "user", "login"));
         let with = self.pick("password", "identified by", "with password =");
-        let create = format!(r#"create {kind} "{user}" {with} '{}'"#, Self::PASSWORD);
-        self.server().admin().run(&create);
+        self.server().admin().run(&format!(r#"{verb} {kind} "{user}" {with} '{password}'"#));
     }
 
     /// The first on PostgreSQL, the second elsewhere.

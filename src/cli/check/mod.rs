@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use serde::Serialize;
 
+pub use self::redis::{NO_RELAY, is_cluster};
 use super::Outcome;
 use crate::server::Server;
 use crate::settings::{Account, Loaded, Settings, Sources};

@@ -12,6 +12,14 @@ use crate::settings::Settings;
 /// Redis treats a script with this first line as a write, and refuses it where it would refuse one.
 const EMPTY_WRITE: &str = "#!lua\nreturn 1";
 
+pub const NO_RELAY: &str = "Redis is a Cluster, which respite can use only with a database";
+
+/// False also if Redis does not answer.
+pub async fn is_cluster(settings: &Settings) -> bool {
+    let Ok(Some((_, mut redis))) = connect(settings).await else { return false };
+    Info::read(&mut redis, "cluster").await.is_ok_and(|info| info.is_cluster())
+}
+
 pub async fn check(settings: &Settings, found: &mut Findings) {
     if let Err(error) = examine(settings, found).await {
         let remedy = "See that Redis runs, and that the address, password and TLS are right.";
@@ -20,11 +28,11 @@ pub async fn check(settings: &Settings, found: &mut Findings) {
 }
 
 async fn examine(settings: &Settings, found: &mut Findings) -> Result<()> {
-    let (Some(address), Some(connector)) = (&settings.redis, Connector::new(settings)?) else {
+    let (Some(address), Some((connector, mut redis))) = (&settings.redis, connect(settings).await?)
+    else {
         found.ok("redis", "none, so the table serves alone");
         return Ok(());
     };
-    let mut redis = connector.connect(0, Protocol::Resp2).await?;
     let server = Info::read(&mut redis, "default").await?;
     if Info::read(&mut redis, "respite").await?.get("mode").is_some() {
         found.problem(
@@ -36,9 +44,9 @@ async fn examine(settings: &Settings, found: &mut Findings) -> Result<()> {
     }
     let version = server.get("redis_version").unwrap_or_default();
     found.ok("redis", format!("{address} is Redis {version}"));
-    if server.get("cluster_enabled") == Some("1") {
+    if server.is_cluster() {
         if settings.database.is_none() {
-            found.problem("redis", "a plain relay cannot use a Cluster", "Give a --database.");
+            found.problem("redis", NO_RELAY, "Give a --database.");
         }
         let nodes = Topology::discover(&connector, &mut redis).await?.nodes;
         for node in nodes.iter() {
@@ -64,6 +72,20 @@ async fn examine(settings: &Settings, found: &mut Findings) -> Result<()> {
     let seconds = time.items().first().and_then(Reply::as_integer).context("TIME gave no time")?;
     found.clock("redis clock", Duration::from_secs(seconds.unsigned_abs()), asked);
     Ok(())
+}
+
+/// Each failure moves the connector on to the next host in the address.
+async fn connect(settings: &Settings) -> Result<Option<(Connector, Connection)>> {
+    let (Some(address), Some(connector)) = (&settings.redis, Connector::new(settings)?) else {
+        return Ok(None);
+    };
+    let mut redis = connector.connect(0, Protocol::Resp2).await;
+    for _ in 1..address.endpoints.len() {
+        if redis.is_err() {
+            redis = connector.connect(0, Protocol::Resp2).await;
+        }
+    }
+    Ok(Some((connector, redis?)))
 }
 
 fn eviction(server: &Info, found: &mut Findings) {
@@ -92,6 +114,10 @@ impl Info {
     async fn read(redis: &mut Connection, section: &str) -> Result<Self> {
         let reply = call(redis, &["INFO", section]).await?;
         Ok(Self(String::from_utf8_lossy(reply.as_bytes().context("INFO gave no text")?).into()))
+    }
+
+    fn is_cluster(&self) -> bool {
+        self.get("cluster_enabled") == Some("1")
     }
 
     fn get(&self, name: &str) -> Option<&str> {
