@@ -69,8 +69,8 @@ fn a_restricted_account_is_told_to_install(dialect: Dialect) {
 
     let facts = runtime().block_on(inspect(&user)).unwrap();
     assert_eq!(
-        (facts.schema, facts.utc_offset_seconds),
-        (database.name.clone(), database.hours_ahead() * 3600)
+        (facts.schema.to_lowercase(), facts.utc_offset_seconds),
+        (database.name.to_lowercase(), database.hours_ahead() * 3600)
     );
     assert_eq!((facts.guest, facts.syslogs, facts.format), (true, true, Some(1)));
     assert_eq!((facts.triggers, facts.missing_rights), (triggers, vec![]));

@@ -142,8 +142,10 @@ impl From<Error> for TableError {
             }
             // A statement that an old server does not know, or a missing table or column.
             102 | 156 | 195 | 207 | 208 | 319 | 2812 => Self::Failed(said),
-            // No space, read-only, or no login.
-            1105 | 9002 | 3906 | 4060 | 18456 | 18487 | 18488 => Self::Failed(said),
+            // No space, read-only, no way into the database, or an expired password.
+            1105 | 9002 | 3906 | 4060 | 18487 | 18488 => Self::Failed(said),
+            // The server does not say why a login failed.
+            18456 => Self::Failed(format!("{said} Check the user and the password")),
             THROWN => Self::Failed(error.message().into()),
             _ => Self::Failed(numbered),
         }
