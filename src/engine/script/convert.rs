@@ -20,6 +20,11 @@ pub fn arguments(values: &MultiValue) -> std::result::Result<Vec<Vec<u8>>, &'sta
     words.ok_or("ERR Lua redis lib command arguments must be strings or integers")
 }
 
+/// The bytes of the strings among these values. One string may be named thousands of times.
+pub fn size(values: &MultiValue) -> usize {
+    values.iter().filter_map(Value::as_string).map(|text| text.as_bytes().len()).sum()
+}
+
 fn number(value: &Value) -> Option<f64> {
     match *value {
         Value::Integer(number) => Some(number as f64),

@@ -34,7 +34,7 @@ struct Machine {
     compiled: HashMap<String, Function>,
 }
 
-fn is_late() -> bool {
+pub fn is_late() -> bool {
     DEADLINE.get().is_some_and(|deadline| Instant::now() > deadline)
 }
 
@@ -142,6 +142,9 @@ impl Machine {
             |words: Words| lua.create_sequence_from(words.iter().map(mlua::LuaString::wrap));
         let (value, resp3): (Value, bool) = lua.scope(|scope| {
             let call = scope.create_function_mut(|lua, (resp3, args): (bool, MultiValue)| {
+                if convert::size(&args) > room {
+                    return Err(mlua::Error::MemoryError(String::new()));
+                }
                 let reply = match convert::arguments(&args) {
                     Ok(args) => calls.call(&args.iter().map(Vec::as_slice).collect::<Vec<_>>()),
                     Err(complaint) => Some(Reply::error(complaint)),

@@ -1,14 +1,10 @@
 -- What scripts see, and the function that runs one.
-local cjson, bit, sha1, current_line = ...
+local helpers, libraries = ...
 
--- Lua's matcher recurses on the C stack, once for each item of a pattern.
-local MAX_PATTERN = 1000
-local MAX_SUBSTITUTIONS = 16
-local MAX_UNPACKED = 8000
 local RANDOM_MODULUS = 2147483647
 
 -- The state of the running script.
-local send, resp3, seed, substitutions
+local send, resp3, seed
 
 -- Scripts see every shared table through an empty one, which is emptied again for each run.
 local views = {}
@@ -38,33 +34,7 @@ local function handled(handler, succeeded, ...)
   return false, (handler(...))
 end
 
-local find, rep, resume = string.find, string.rep, coroutine.resume
-for _, name in ipairs({ 'find', 'match', 'gmatch', 'gsub' }) do
-  local search = string[name]
-  string[name] = function(text, pattern, ...)
-    local plain = search == find and select(2, ...)
-    if type(pattern) == 'string' and #pattern > MAX_PATTERN and not plain then
-      error('pattern too complex', 2)
-    end
-    return search(text, pattern, ...)
-  end
-end
-
--- Each gsub that is under way holds a large buffer on the C stack.
-local gsub = string.gsub
-function string.gsub(text, pattern, replacement, limit)
-  if type(replacement) ~= 'function' and type(replacement) ~= 'table' then
-    return gsub(text, pattern, replacement, limit)
-  end
-  if substitutions >= MAX_SUBSTITUTIONS then error('too many nested substitutions', 2) end
-  substitutions = substitutions + 1
-  local succeeded, result, count = pcall(gsub, text, pattern, replacement, limit)
-  substitutions = substitutions - 1
-  if not succeeded then error(result, 0) end
-  return result, count
-end
-
-string.rep = function(text, count) return text == '' and '' or rep(text, count) end
+local resume = coroutine.resume
 string.dump, string.gfind = nil, nil
 getmetatable('').__metatable = false
 coroutine.resume = function(...) return caught(resume(...)) end
@@ -106,7 +76,7 @@ end
 function redis.sha1hex(...)
   if select('#', ...) ~= 1 then error({ err = 'ERR wrong number of arguments' }) end
   local text = ...
-  return sha1((type(text) == 'string' or type(text) == 'number') and text or '')
+  return helpers.sha1((type(text) == 'string' or type(text) == 'number') and text or '')
 end
 
 function redis.setresp(version)
@@ -123,34 +93,23 @@ end
 function redis.error_reply(text)
   if type(text) ~= 'string' then return { err = BAD_REPLY } end
   text = text:gsub('^%-', '')
-  return { err = find(text, ' ', 1, true) and text or 'ERR ' .. text }
+  return { err = text:find(' ', 1, true) and text or 'ERR ' .. text }
 end
 
 local globals = {
   pcall = function(...) return caught(pcall(...)) end,
   xpcall = function(body, handler) return handled(handler, caught(pcall(body))) end,
   collectgarbage = function(what) return collectgarbage(what == 'count' and what or 'step') end,
-  unpack = function(list, first, last)
-    first, last = first or 1, last or #list
-    if first - last > 0 then return end
-    if not (math.abs(first) < 2 ^ 30 and last - first < MAX_UNPACKED) then
-      error('too many results to unpack', 2)
-    end
-    return unpack(list, first, last)
-  end,
 }
 for name in ([[
   _VERSION assert error gcinfo getmetatable ipairs next pairs rawequal rawget rawset select
-  setmetatable tonumber tostring type
+  setmetatable tonumber tostring type unpack
 ]]):gmatch('%S+') do
   globals[name] = _G[name]
 end
-for name, library in pairs({
-  bit = bit, cjson = cjson, coroutine = coroutine, math = math, redis = redis, server = redis,
-  string = string, table = table,
-}) do
-  globals[name] = read_only(library)
-end
+libraries.redis, libraries.server = redis, redis
+for name in ('coroutine math string table'):gmatch('%S+') do libraries[name] = _G[name] end
+for name, library in pairs(libraries) do globals[name] = read_only(library) end
 globals._G = read_only(globals)
 setmetatable(globals, {
   __index = function(_, name)
@@ -162,11 +121,12 @@ local function run(script, digest, first_seed, call, keys, argv)
   for _, view in ipairs(views) do
     for key in next, view do rawset(view, key, nil) end
   end
-  send, resp3, seed, substitutions = call, false, first_seed + 1, 0
+  send, resp3, seed = call, false, first_seed + 1
+  helpers.forget_substitutions()
   globals.KEYS, globals.ARGV = keys, argv
   local line
   local succeeded, result = xpcall(script, function(failure)
-    line = not is_fatal(failure) and current_line()
+    line = not is_fatal(failure) and helpers.current_line()
     return failure
   end)
   if succeeded then return result, resp3 end

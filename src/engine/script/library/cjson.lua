@@ -1,5 +1,6 @@
 -- JSON as Redis's cjson writes it. Reading is done in Rust.
-local parse, null = ...
+local helpers, libraries = ...
+local null, gsub = helpers.null(), string.gsub
 
 local MAX_DEPTH = 1000
 
@@ -32,7 +33,7 @@ local function encode(value, depth)
   if value == nil or value == null then
     return 'null'
   elseif kind == 'string' then
-    return '"' .. value:gsub('[%c"\\/]', escapes) .. '"'
+    return '"' .. gsub(value, '[%c"\\/]', escapes) .. '"'
   elseif kind == 'number' and value - value ~= 0 then
     refuse(value, 'must not be NaN or Inf')
   elseif kind == 'number' or kind == 'boolean' then
@@ -57,12 +58,13 @@ local function encode(value, depth)
 end
 
 local function decode(text)
-  if type(text) ~= 'string' and type(text) ~= 'number' then
-    error("bad argument #1 to 'decode' (string expected, got " .. type(text) .. ')', 2)
-  end
-  local value, complaint = parse(text)
-  if complaint then error(complaint, 2) end
+  local value, complaint = helpers.parse_json(helpers.as_string('decode', 1, text))
+  if complaint then helpers.fail(complaint) end
   return value
 end
 
-return { null = null, decode = decode, encode = function(value) return encode(value, 1) end }
+libraries.cjson = {
+  null = null,
+  decode = decode,
+  encode = function(value) return encode(value, 1) end,
+}
