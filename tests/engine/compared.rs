@@ -10,7 +10,30 @@ use crate::generator;
 use crate::model::{Model, clock};
 use crate::redis::Redis;
 
-fn compare(protocol: Protocol, seeds: std::ops::Range<u64>) {
+/// `GT` and `LT` come only with dates, for the two clocks differ.
+const FIELD_DEADLINES: &str = "
+hset|hmset <hash> <member> <small> <member>~<small>?
+hset <hash> a 1 b 2 c 3
+hexpire|hpexpire <hash> <life> nx|XX|bad? <fields>
+hexpireat|hpexpireat <hash> <date>|5000000000|70368744177663|70368744177664 nx|xx|gt|LT? <fields>
+hpexpireat <hash> <date> nx|xx|gt|lt? <fields>
+httl|hpttl|hexpiretime|hpexpiretime <hash> <fields>
+hpersist <hash> <fields>
+hsetnx|hincrby <hash> <member> <small>
+hincrbyfloat <hash> <member> 0.5
+hdel|hexists <hash> <member>
+hgetall|hlen|exists|ttl|persist <hash>
+rename|renamenx|copy|del <hash> <hash>
+move|expire <hash> 0|1000000
+rpush l1 a
+";
+
+/// Gives the number of different commands that were compared.
+fn compare(
+    protocol: Protocol,
+    seeds: std::ops::Range<u64>,
+    generate: fn(&mut fastrand::Rng) -> Vec<Vec<u8>>,
+) -> usize {
     let mut redis = Redis::start();
     redis.call(&["hello", if protocol == Protocol::Resp3 { "3" } else { "2" }]);
     let (mut differences, mut used) = (Vec::new(), BTreeSet::new());
@@ -19,7 +42,7 @@ fn compare(protocol: Protocol, seeds: std::ops::Range<u64>) {
         redis.call(&["select", "0"]);
         let (mut model, mut rng) = (Model::new(), fastrand::Rng::with_seed(seed));
         for _ in 0..1000 {
-            let command = generator::command(&mut rng);
+            let command = generate(&mut rng);
             let spec = commands::find(&command[0]).unwrap();
             used.insert(spec.name);
             if spec.name == "dbsize" {
@@ -44,17 +67,25 @@ fn compare(protocol: Protocol, seeds: std::ops::Range<u64>) {
         }
     }
     assert!(differences.is_empty(), "command, engine, Redis:\n{}", differences.join("\n"));
-    assert!(used.len() > 130, "only {} commands were compared", used.len());
+    used.len()
 }
 
 #[test]
 fn replies_are_those_of_redis_in_resp2() {
-    compare(Protocol::Resp2, 0..40);
+    assert!(compare(Protocol::Resp2, 0..40, generator::command) > 130);
 }
 
 #[test]
 fn replies_are_those_of_redis_in_resp3() {
-    compare(Protocol::Resp3, 40..80);
+    assert!(compare(Protocol::Resp3, 40..80, generator::command) > 130);
+}
+
+#[test]
+#[ignore = "needs TEST_REDIS_SERVER to name Redis 7.4"]
+fn field_deadlines_are_those_of_redis_7_4() {
+    for (protocol, seeds) in [(Protocol::Resp2, 0..50), (Protocol::Resp3, 50..100)] {
+        assert!(compare(protocol, seeds, |rng| generator::command_from(FIELD_DEADLINES, rng)) > 25);
+    }
 }
 
 #[test]

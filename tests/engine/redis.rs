@@ -1,4 +1,4 @@
-//! A real Redis on a Unix socket.
+//! A real Redis on a Unix socket. `TEST_REDIS_SERVER` names another program to start.
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
@@ -18,7 +18,8 @@ impl Redis {
     pub fn start() -> Self {
         let directory = TempDir::new().unwrap();
         let socket = directory.path().join("socket");
-        let mut process = Command::new("redis-server")
+        let program = std::env::var("TEST_REDIS_SERVER").unwrap_or_else(|_| "redis-server".into());
+        let mut process = Command::new(program)
             .args(["--port", "0", "--save", "", "--unixsocket"])
             .arg(&socket)
             .current_dir(&directory)

@@ -43,6 +43,13 @@ pub fn agree(name: &str, ours: &[u8], theirs: &[u8]) -> bool {
         ("pttl" | "pexpiretime", Reply::Integer(a @ 1..), Reply::Integer(b @ 1..)) => {
             a.abs_diff(*b) < 600_000
         }
+        ("httl" | "hexpiretime" | "hpttl" | "hpexpiretime", Reply::Array(a), Reply::Array(b)) => {
+            let raw = |reply: &Reply| format!(":{}\r\n", reply.as_integer().unwrap());
+            a.len() == b.len()
+                && a.iter()
+                    .zip(b)
+                    .all(|(a, b)| agree(&name[1..], raw(a).as_bytes(), raw(b).as_bytes()))
+        }
         ("randomkey" | "hrandfield" | "srandmember" | "zrandmember", ..) => {
             shape(first) == shape(second)
         }

@@ -112,6 +112,8 @@ fn pool(name: &str) -> &'static str {
         "lex" => "-|+|-|+|[a|(a|[c|(d|[|a",
         "life" => "100000000|200000000|100000000|0|-1|x|9223372036854775807",
         "date" => "5000000000000|5000000000499|6000000000500|1|0|-1|x",
+        "fields" => "fields~1~<member>|FIELDS~2~<member>~<member>|fields~3~a~b~c|<count>",
+        "count" => "fields~1~a|fields~2~a~a|fields~<int>~a|fields~1~a~b|field~1~a",
         "timeout" => "0|0|1|0.5|2|-1|x",
         "db" => "0|0|1|1|16|-1|x",
         "glob" => "*|?|*1|[a-c]|[^a]*|h[12]|\\a|*[|[b-a|?*?|**",
@@ -130,7 +132,11 @@ fn expand(rng: &mut Rng, template: &str, words: &mut Vec<Vec<u8>>) {
 }
 
 pub fn command(rng: &mut Rng) -> Vec<Vec<u8>> {
-    let templates: Vec<_> = TEMPLATES.trim().lines().collect();
+    command_from(TEMPLATES, rng)
+}
+
+pub fn command_from(templates: &str, rng: &mut Rng) -> Vec<Vec<u8>> {
+    let templates: Vec<_> = templates.trim().lines().collect();
     let template =
         if rng.u16(..400) == 0 { RESETS } else { templates[rng.usize(..templates.len())] };
     let mut words = Vec::new();
