@@ -32,7 +32,13 @@ impl Backends {
             Some(router) => Way::Store(router.pipeline(), None),
             None => Way::Relay(Relay::new(self.pool.clone())),
         };
-        Backend { way, window: FIRST_WINDOW, pool: self.pool.clone() }
+        Backend {
+            way,
+            window: FIRST_WINDOW,
+            pushed: 0,
+            watch_failed: false,
+            pool: self.pool.clone(),
+        }
     }
 }
 
@@ -42,6 +48,10 @@ pub struct Backend {
     way: Way,
     /// How many commands go together. All their replies are held at once, so it follows their size.
     window: usize,
+    /// The bytes of the commands since the last flush.
+    pushed: usize,
+    /// `EXEC` may be on its way already, and must not run unguarded.
+    watch_failed: bool,
     pub pool: Rc<Pool>,
 }
 
@@ -61,6 +71,7 @@ impl Backend {
         raw: &[u8],
         out: &mut Vec<u8>,
     ) -> bool {
+        self.pushed += raw.len();
         match &mut self.way {
             Way::Store(pipeline, _) => {
                 pipeline.push(scope, spec, args, raw, out);
@@ -81,11 +92,12 @@ impl Backend {
     /// Whether it is time to flush, even if more commands have arrived.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.queued() >= self.window
+        self.queued() >= self.window || self.pushed >= WINDOW_BYTES
     }
 
     pub async fn flush(&mut self, out: &mut Vec<u8>) {
         let (count, before) = (self.queued(), out.len());
+        self.pushed = 0;
         match &mut self.way {
             Way::Store(pipeline, _) => pipeline.flush(out).await,
             Way::Relay(relay) if count > 0 => relay.flush(out).await,
@@ -122,15 +134,21 @@ impl Backend {
     }
 
     pub async fn watch(&mut self, scope: Scope, names: &[&[u8]]) -> Result<(), Reply> {
-        match &mut self.way {
+        let outcome = match &mut self.way {
             Way::Store(pipeline, watched) => {
                 pipeline.watch(watched.get_or_insert_default(), scope.0, names).await
             }
             Way::Relay(relay) => relay.watch(scope, names).await,
-        }
+        };
+        outcome.inspect_err(|_| self.watch_failed = true)
+    }
+
+    pub fn watch_failed(&self) -> bool {
+        self.watch_failed
     }
 
     pub fn unwatch(&mut self) {
+        self.watch_failed = false;
         match &mut self.way {
             Way::Store(_, watched) => *watched = None,
             Way::Relay(relay) => relay.unwatch(),

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::timeout;
 
 use super::Shared;
@@ -18,8 +19,8 @@ use crate::protocol::{Parser, Protocol, Reply};
 use crate::redis::Stream;
 
 const TLS_HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-/// How long a client at the limit of unread replies may go without reading any.
-const STUCK_TIME: Duration = Duration::from_secs(5);
+/// How long a client that holds much memory may go without reading or sending.
+pub const STUCK_TIME: Duration = Duration::from_secs(5);
 /// One batch in this many is timed.
 const SAMPLING: u32 = 16;
 
@@ -40,6 +41,8 @@ pub async fn serve(stream: std::net::TcpStream, shared: Arc<Shared>, backend: Ba
 pub struct Connection {
     pub socket: Socket,
     pub session: Session,
+    /// Held while a large request arrives and runs.
+    pub place: Option<OwnedSemaphorePermit>,
     parser: Parser,
     batches: u32,
 }
@@ -69,7 +72,8 @@ impl Connection {
         let mut socket = Socket::new(stream);
         match session {
             Ok(session) => {
-                Ok(Some(Box::new(Self { socket, session, parser: Parser::default(), batches: 0 })))
+                let parser = Parser::default();
+                Ok(Some(Box::new(Self { socket, session, place: None, parser, batches: 0 })))
             }
             Err(refusal) => {
                 shared.meters.rejected();
@@ -89,12 +93,17 @@ impl Connection {
                     }
                 }
                 Next::Continue if self.socket.is_congested() => {
+                    self.place = None;
                     Box::pin(self.wait_for_reader()).await?;
                 }
                 Next::Continue if self.is_over() => break,
+                Next::Continue if self.is_amid_large_request() => {
+                    Box::pin(self.wait_for_large_input()).await?;
+                }
                 Next::Continue => poll_fn(|cx| self.poll_input(cx)).await?,
             }
         }
+        self.place = None;
         Box::pin(self.close()).await
     }
 
@@ -127,6 +136,7 @@ impl Connection {
             let consumed = { request }.consumed;
             socket.input.advance(consumed);
             if session.backend.is_full() {
+                socket.input.tidy();
                 session.backend.flush(out).await;
             }
         }
@@ -137,6 +147,10 @@ impl Connection {
             session.shared.meters.duration.record(started.elapsed());
         }
         self.batches = self.batches.wrapping_add(1);
+        let has_finished = commands > 0 && self.session.queued_size() == 0;
+        if has_finished || !self.is_amid_large_request() {
+            self.place = None;
+        }
         next
     }
 
@@ -146,7 +160,7 @@ impl Connection {
     }
 
     /// Sends replies and messages until more input comes, or it is over.
-    fn poll_input(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
+    pub fn poll_input(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
         self.send(cx)?;
         if self.socket.read(cx) || self.is_over() { Poll::Ready(Ok(())) } else { Poll::Pending }
     }

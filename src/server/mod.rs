@@ -6,6 +6,7 @@ mod blocking;
 mod buffer;
 mod clients;
 mod connection;
+mod intake;
 mod lines;
 mod local;
 mod pubsub;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 
 pub use access::Access;
 pub use traffic::Traffic;
@@ -63,6 +65,8 @@ struct Shared {
     access: Access,
     clients: Clients,
     lines: Lines,
+    /// For the clients that are sending large requests.
+    places: Arc<Semaphore>,
     hub: Arc<Hub>,
     meters: Meters,
 }
@@ -120,6 +124,7 @@ impl Server {
             access,
             clients: Clients::default(),
             lines: Lines::default(),
+            places: intake::places(),
             hub,
             meters: Meters::new(traffic),
         });

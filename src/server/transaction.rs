@@ -32,6 +32,12 @@ impl Transaction {
 }
 
 impl Session {
+    /// The bytes of the commands that wait for `EXEC`.
+    #[inline]
+    pub fn queued_size(&self) -> usize {
+        self.transaction.as_ref().map_or(0, |transaction| transaction.size)
+    }
+
     pub fn multi(&mut self) -> Result<Reply, Reply> {
         if self.transaction.is_some() {
             return Err(Reply::error("ERR MULTI calls can not be nested"));
@@ -91,7 +97,7 @@ impl Session {
         let Some(Transaction { commands, spoiled, .. }) = self.transaction.take() else {
             return self.reply(out, &Reply::error("ERR EXEC without MULTI"));
         };
-        if spoiled {
+        if spoiled || self.backend.watch_failed() {
             self.backend.unwatch();
             let text = "EXECABORT Transaction discarded because of previous errors.";
             return self.reply(out, &Reply::error(text));

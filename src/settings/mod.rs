@@ -124,9 +124,9 @@ settings! {
     /// The most clients at once.
     max_clients: usize = "20000", positive(count);
     /// The largest request.
-    max_request_size: usize = "512MiB", positive(size);
+    max_request_size: usize = "32MiB", positive(size);
     /// The most arguments of one command.
-    max_arguments: usize = "4194304", positive(count);
+    max_arguments: usize = "1048576", positive(count);
     /// The most commands between MULTI and EXEC.
     max_queued_commands: usize = "100000", positive(count);
     /// The most reply data that a client may leave unread.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::Shutdown;
 
-use respite::protocol::Reply;
+use respite::protocol::{Reply, Request};
 
 use crate::support::{Backend, Client, Dialect, Launch, Stack, show, wait_until};
 
@@ -37,6 +37,38 @@ fn a_declared_length_is_refused_before_its_bytes_arrive() {
         client.send_raw(request);
         assert_ends_with_error(client, complaint);
     }
+}
+
+#[test]
+fn by_default_many_of_the_largest_requests_fit_in_a_gibibyte() {
+    let stack = Stack::start(Backend::Alone(Dialect::Sqlite));
+    let mut client = stack.client();
+    client.send_raw(format!("*2\r\n$4\r\nECHO\r\n${}\r\n", 32 * MIB));
+    assert_ends_with_error(client, "33554432 bytes");
+    let request = Request::new(&["SET", "large", &"x".repeat(32 * MIB - 64), "XX"]);
+    std::thread::scope(|scope| {
+        for _ in 0..40 {
+            scope.spawn(|| {
+                let mut client = stack.client();
+                client.send_raw(request.raw());
+                assert_eq!(client.receive(), Reply::Nil);
+            });
+        }
+    });
+    let peak = stack.respite().process.peak_memory();
+    assert!(peak < 1024.0, "{peak} MiB");
+}
+
+#[test]
+fn clients_that_stall_in_large_requests_hold_up_others_only_for_a_while() {
+    let stack = Stack::start(Backend::Relay);
+    // More than the sockets hold, so each has its place once this is written.
+    let unfinished = format!("*2\r\n$4\r\nECHO\r\n${}\r\n{}", 31 * MIB, "x".repeat(30 * MIB));
+    let mut stalled = [(); 4].map(|()| stack.client());
+    stalled.iter_mut().for_each(|client| client.send_raw(&unfinished));
+    stack.client().check("SET small x", "OK");
+    stack.client().check_call(&["SET", "large", &"x".repeat(30 * MIB)], "OK");
+    assert!(stack.respite().log().contains("stalled in a large request"));
 }
 
 #[test]

@@ -109,8 +109,16 @@ impl Process {
 
     /// Its resident memory, in MiB.
     pub fn memory(&self) -> f64 {
+        self.mebibytes("VmRSS:")
+    }
+
+    pub fn peak_memory(&self) -> f64 {
+        self.mebibytes("VmHWM:")
+    }
+
+    fn mebibytes(&self, label: &str) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let kibibytes = status.split_once("VmRSS:").unwrap().1.split_whitespace().next();
+        let kibibytes = status.split_once(label).unwrap().1.split_whitespace().next();
         kibibytes.unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
