@@ -1,12 +1,12 @@
 //! `respite install` and `respite uninstall`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use serde_json::json;
 
 use super::Outcome;
 use crate::admin::{Client, Stores};
 use crate::settings::{Account, DatabaseAddress, Settings, Sources};
-use crate::table::setup;
+use crate::table::{TableError, setup};
 
 pub async fn install(sources: &Sources, grant: Option<String>, print: bool) -> Result<Outcome> {
     let settings = sources.load(Account::Owner)?.settings;
@@ -17,7 +17,7 @@ pub async fn install(sources: &Sources, grant: Option<String>, print: bool) -> R
     if print {
         return Ok(Outcome::text(setup::install_script(&settings, grantee)?));
     }
-    setup::install(&settings, grantee).await?;
+    setup::install(&settings, grantee).await.map_err(advise)?;
     let database = Stores::of(&settings).database.unwrap_or_default();
     let granted = grantee.map(|name| format!(" {name} may use them.")).unwrap_or_default();
     let text = format!("respite's tables and triggers are in {database}.{granted}\n");
@@ -34,10 +34,21 @@ pub async fn uninstall(sources: &Sources, print: bool) -> Result<Outcome> {
     if running.is_ok_and(|report| database.is_some() && report.addresses.database == database) {
         bail!("the respite at {} still uses this database; stop it first", settings.admin);
     }
-    setup::uninstall(&settings).await?;
+    setup::uninstall(&settings).await.map_err(advise)?;
     let database = database.unwrap_or_default();
     let text = format!("respite's tables and triggers are gone from {database}. Sessions stays.\n");
     Ok(Outcome::new(true, text, json!({ "database": database })))
+}
+
+fn advise(error: TableError) -> anyhow::Error {
+    match error {
+        TableError::Refused(why) => {
+            anyhow!(
+                "{why}\nIf this account lacks the rights, --print gives the SQL for one that has them."
+            )
+        }
+        error => error.into(),
+    }
 }
 
 fn user(settings: &Settings) -> Option<&str> {

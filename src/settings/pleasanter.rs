@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use super::address::{self, unsaid_if_empty};
 use super::file::read_text;
 use super::sources::Given;
+use super::value;
 
 /// Pleasanter keeps a connection string for each.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -54,8 +55,11 @@ impl<'a> Pleasanter<'a> {
             given.offer("database", text, origin);
         }
         let session = Parameters::read(&self.folder, "Session.json")?;
-        let minutes = session.require("RetentionPeriod")?;
-        given.offer("retention", format!("{minutes}m"), session.origin("RetentionPeriod"));
+        let origin = session.origin("RetentionPeriod");
+        let minutes = value::count(&session.get("RetentionPeriod").unwrap_or_default());
+        let minutes =
+            minutes.ok().with_context(|| format!("{origin} must be a number of minutes"))?;
+        given.offer("retention", format!("{minutes}m"), origin);
         if given.has("redis") {
             return Ok(None);
         }

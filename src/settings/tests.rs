@@ -227,6 +227,17 @@ fn pleasanter_gives_the_stores_and_the_retention() {
 }
 
 #[test]
+fn pleasanters_retention_must_be_minutes() {
+    let root = pleasanter(r#""Server=db;Database=a;UID=u""#, "null");
+    for value in [r#""n/a""#, r#""1h 30""#, "NaN", "null"] {
+        let text = format!(r#"{{"RetentionPeriod": {value}}}"#);
+        std::fs::write(root.path().join("App_Data/Parameters/Session.json"), text).unwrap();
+        let error = load(&sources(&[("pleasanter", root.path().to_str().unwrap())], &[]));
+        assert!(error.unwrap_err().contains("Session.json must be a number of minutes"));
+    }
+}
+
+#[test]
 fn pleasanters_null_strings_come_from_its_variables() {
     let root = pleasanter("null", "null");
     let flags = [("pleasanter", root.path().to_str().unwrap())];

@@ -199,7 +199,7 @@ fn drop_tables() -> Vec<String> {
 fn advise_install(error: TableError) -> TableError {
     match error {
         TableError::Refused(cause) => TableError::Refused(format!(
-            "{cause}; run `respite install` with an account that owns the tables"
+            "{cause}; run `respite install --grant USER` with an account that owns the tables"
         )),
         error => error,
     }

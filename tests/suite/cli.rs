@@ -128,6 +128,7 @@ fn check_says_what_is_wrong_with_redis() {
 #[test]
 fn check_says_what_is_wrong_with_the_database() {
     let (launch, nobody) = (Launch::new(), Port::reserve());
+    expect(&launch, &["check"], 0, "its first start creates them");
     expect(&launch, &["check", "--database", "sqlite://no/such.db"], 1, "a folder that exists");
     let absent = format!("postgres://app:hunter2@{}/app", nobody.address());
     expect(&launch, &["check", "--database", &absent], 1, "See that the server runs");
@@ -140,6 +141,7 @@ fn check_tries_the_right_to_create_the_tables(dialect: Dialect) {
     let launch = |account| Launch::new().set("database", database.url_as(account));
     expect(&launch(Account::User), &["check"], 1, "missing: CREATE TABLE");
     expect(&launch(Account::Owner), &["check"], 0, "database rights enough");
+    expect(&launch(Account::User), &["install"], 1, "--print gives the SQL");
     for table in ["respite_store", "respite_probe"] {
         assert!(database.sql().try_run(&format!("select * from {table}")).is_err());
     }

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::Findings;
+use super::{Findings, Level};
 use crate::settings::{DatabaseAddress, Settings};
+use crate::table::TableError;
 use crate::table::setup::{self, Facts};
 
 const INSTALL: &str = "Run respite install with the owner's account, and --grant for this one.";
@@ -23,6 +24,8 @@ pub async fn check(settings: &Settings, found: &mut Findings) {
     let asked = SystemTime::now();
     let facts = match setup::inspect(settings).await {
         Ok(facts) => facts,
+        // The server has answered, and the message says what to do.
+        Err(TableError::Refused(why)) => return found.add("database", Level::Problem, why, None),
         Err(error) => return found.problem("database", error, remedy(address)),
     };
     found.ok("database", format!("{address} is {}", facts.server));
@@ -55,8 +58,12 @@ fn tables(settings: &Settings, facts: &Facts, found: &mut Findings) {
     }
     let Some(format) = facts.format else {
         let message = format!("respite's own are not in {schema} yet");
-        let remedy = "Run respite install, and check again: only then are the triggers tried.";
-        return found.warning("tables", message, remedy);
+        // Whoever creates Sessions owns it, and so may add its triggers.
+        return if facts.guest || !facts.missing_rights.is_empty() {
+            found.warning("tables", message, "Run respite install, and check again.")
+        } else {
+            found.ok("tables", format!("{message}; its first start creates them"))
+        };
     };
     found.ok("tables", format!("respite's own are in {schema}, in format {format}"));
     if facts.triggers {

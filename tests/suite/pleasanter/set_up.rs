@@ -134,7 +134,7 @@ fn rebuild_sessions(database: &Database) {
     );
     let mut owner = database.sql_as(Account::Owner);
     owner.run(r#"insert into "Sessions_new" select * from "Sessions""#);
-    owner.run(swap);
+    database.sql().run(swap);
 }
 
 fn answers_stay_right_after_the_table_is_rebuilt(dialect: Dialect) {
