@@ -1,10 +1,10 @@
 //! One key's state, of which only a part may be loaded.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Millis, Outcome, Stop};
+use super::{Ends, Millis, Outcome, Parts, Stop, score_rank};
 
 /// Every type is a map of members, so that one piece of code stores and copies them all.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,26 +48,8 @@ pub fn list_member(position: i64) -> Bytes {
     Bytes::copy_from_slice(&(position ^ i64::MIN).to_be_bytes())
 }
 
-/// Which members of a key are needed. Its type, length and deadlines always come along.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Parts {
-    Members(BTreeSet<Bytes>),
-    All,
-}
-
-impl Parts {
-    pub const NONE: Self = Self::Members(BTreeSet::new());
-
-    pub fn of<M: AsRef<[u8]>>(names: impl IntoIterator<Item = M>) -> Self {
-        Self::Members(names.into_iter().map(|name| Bytes::copy_from_slice(name.as_ref())).collect())
-    }
-
-    pub fn add(&mut self, more: Self) {
-        match (&mut *self, more) {
-            (Self::Members(names), Self::Members(more)) => names.extend(more),
-            _ => *self = Self::All,
-        }
-    }
+pub fn list_position(member: &[u8]) -> Option<i64> {
+    Some(i64::from_be_bytes(member.try_into().ok()?) ^ i64::MIN)
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -85,6 +67,7 @@ pub struct Entry {
     pub members: BTreeMap<Bytes, Option<Bytes>>,
     /// Whether a name that is not in `members` is known not to exist.
     pub complete: bool,
+    pub ends: Ends,
 }
 
 impl Entry {
@@ -96,6 +79,7 @@ impl Entry {
         member_deadlines: BTreeMap::new(),
         members: BTreeMap::new(),
         complete: true,
+        ends: Ends::NONE,
     };
 
     /// An entry with all of its members and no deadline; without members, an absent one.
@@ -145,15 +129,29 @@ impl Entry {
 
     /// Those of `parts` that are still to be loaded, if any.
     pub fn lacks(&self, parts: &Parts) -> Option<Parts> {
-        match parts {
-            _ if self.complete => None,
-            Parts::All => Some(Parts::All),
-            Parts::Members(names) => {
-                let unknown = names.iter().filter(|name| !self.members.contains_key(*name));
-                Some(Parts::Members(unknown.cloned().collect()))
-                    .filter(|parts| *parts != Parts::NONE)
-            }
+        let (names, ends) = match parts {
+            _ if self.complete => return None,
+            Parts::All => return Some(Parts::All),
+            Parts::Members(names) => (names, 0),
+            Parts::Ranked(names, ends) => (names, *ends),
+        };
+        let unknown = names.iter().filter(|name| !self.members.contains_key(*name)).cloned();
+        if self.kind == Some(Kind::SortedSet) && ends > self.ends.count {
+            return Some(Parts::Ranked(unknown.collect(), ends));
         }
+        Some(Parts::Members(unknown.collect())).filter(|parts| *parts != Parts::NONE)
+    }
+
+    /// Takes in as many members from each end of a sorted set, with their scores.
+    pub fn add_ends(&mut self, lowest: Vec<(Bytes, Bytes)>, highest: Vec<(Bytes, Bytes)>) {
+        let rank = |(_, score): &(Bytes, Bytes)| score_rank(score);
+        self.ends = Ends {
+            count: lowest.len().min(highest.len()),
+            unread: lowest.iter().map(rank).max().unwrap_or(0)
+                ..=highest.iter().map(rank).min().unwrap_or(u64::MAX),
+        };
+        let members = lowest.into_iter().chain(highest);
+        self.members.extend(members.map(|(name, score)| (name, Some(score))));
     }
 }
 
@@ -174,15 +172,17 @@ impl<'a> Value<'a> {
         match self.entry.members.get(name) {
             Some(value) => Ok(value.as_ref()),
             None if self.entry.complete => Ok(None),
-            None => Err(Stop::missing(self.db, self.name, Parts::of([name]))),
+            None => Err(self.lacking(Parts::of([name]))),
         }
     }
 
     /// Stops unless all of `parts` are loaded: one trip to the store instead of one a member.
     pub fn require(self, parts: &Parts) -> Outcome<()> {
-        self.entry
-            .lacks(parts)
-            .map_or(Ok(()), |parts| Err(Stop::missing(self.db, self.name, parts)))
+        self.entry.lacks(parts).map_or(Ok(()), |parts| Err(self.lacking(parts)))
+    }
+
+    pub fn lacking(self, parts: Parts) -> Stop {
+        Stop::missing(self.db, self.name, parts)
     }
 
     /// Every member, in the order of their names.

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::entry::Parts;
-use super::{Area, Entry, FieldFormat, Key, Kind, Millis, Outcome, Stop, Value, Want, is_hidden};
+use super::{
+    Area, Entry, FieldFormat, Key, Kind, Millis, Outcome, Parts, Stop, Value, Want, is_hidden,
+};
 
 static ABSENT: Entry = Entry::ABSENT;
 
@@ -214,6 +215,7 @@ impl Keyspace {
             entry.members.entry(name).or_insert(value);
         }
         entry.complete = stored.complete;
+        entry.ends.widen(stored.ends);
     }
 
     pub fn insert_names(&mut self, db: u8, keys: Vec<Key>) {

@@ -10,19 +10,25 @@ mod field;
 pub mod glob;
 mod key;
 mod keyspace;
+mod parts;
 pub mod script;
 
 use bytes::Bytes;
 
-pub use entry::{Entry, Kind, Parts, Value, list_member};
+pub use entry::{Entry, Kind, Value, list_member, list_position};
 pub use field::{FieldFormat, UnknownFormat};
 pub use key::{Area, DATABASES, HIDDEN_PREFIX, Key, is_hidden};
 pub use keyspace::{Change, Keyspace, Rules, Slot, Source};
+pub use parts::{Ends, Parts, rank, score_rank};
 
 use crate::protocol::Reply;
 
 /// Milliseconds since 1970, on the store's clock.
 pub type Millis = i64;
+
+pub fn millis(duration: std::time::Duration) -> Millis {
+    Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX)
+}
 
 /// Data that a command needs.
 #[derive(Debug, Clone, PartialEq, Eq)]

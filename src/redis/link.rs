@@ -17,6 +17,9 @@ use super::wire::{Wire, allowance, silence};
 use super::{Connection, RedisError};
 
 const KEPT_CAPACITY: usize = 1024 * 1024;
+/// Less than this waits for the replies that are on their way. A system call costs both ends
+/// more than several commands do.
+const WORTH_A_WRITE: usize = 2048;
 const CLOSED: &str = "the connection was closed";
 
 /// The replies to one [`Link::send`].
@@ -197,7 +200,8 @@ impl Driver {
 
     /// Makes the next write of everything queued, if there is anything.
     fn take_queue(&mut self) -> bool {
-        if self.queue.borrow().waiters.is_empty() {
+        let queued = self.queue.borrow().bytes.len();
+        if queued == 0 || (queued < WORTH_A_WRITE && !self.waiters.is_empty()) {
             return false;
         }
         if self.waiters.is_empty() {

@@ -4,14 +4,15 @@
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 
 use bytes::Bytes;
 use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use super::touch::{self, Touch};
-use crate::engine::{Entry, Key, Kind, Millis, Outcome, Parts, Slot, Source, Stop};
+use crate::engine::{Entry, Key, Keyspace, Kind, Millis, Outcome, Parts, Slot, Source, Stop, Want};
 use crate::protocol::{Protocol, Reply};
 use crate::table::Version;
 
@@ -19,6 +20,9 @@ use crate::table::Version;
 const KEY_OVERHEAD: usize = 330;
 const MAP_OVERHEAD: usize = 750;
 const MEMBER_OVERHEAD: usize = 170;
+
+/// Each range sorts the members, so a sorted set with more than this is quicker to ask for.
+const MAX_RANKED: usize = 256;
 
 /// The most keys that may wait to be filled in.
 const MAX_WANTED: usize = 2048;
@@ -42,6 +46,19 @@ impl Cached {
     fn is_unsaved(&self) -> bool {
         self.touches != self.saved_touches
     }
+
+    /// A copy with at least `parts`, if they are here.
+    fn part(&self, parts: &Parts) -> Option<Entry> {
+        let Entry { kind, deadline, len, head, ref members, .. } = self.entry;
+        self.entry.lacks(parts).is_none().then(|| match parts {
+            Parts::Members(names) if kind.is_some() && len > names.len() => {
+                let member = |name: &Bytes| (name.clone(), members.get(name).cloned().flatten());
+                let members = names.iter().map(member).collect();
+                Entry { kind, deadline, len, head, members, complete: false, ..Entry::ABSENT }
+            }
+            _ => self.entry.clone(),
+        })
+    }
 }
 
 /// A key's touches up to some moment.
@@ -55,6 +72,8 @@ pub struct Cache {
     entries: DashMap<Key, Cached, foldhash::fast::RandomState>,
     capacity: usize,
     size: AtomicUsize,
+    /// Counts the entries stored, so that a reader of several can tell that none came between.
+    stored: AtomicUsize,
     /// The uptime until which the entries hold.
     until: AtomicI64,
     /// Touched keys, each with the time by which to save it.
@@ -69,6 +88,7 @@ impl Cache {
             entries: DashMap::default(),
             capacity,
             size: 0.into(),
+            stored: 0.into(),
             until: 0.into(),
             touched: Mutex::default(),
             wanted: Mutex::default(),
@@ -113,6 +133,19 @@ impl Cache {
             cached.rendered.get_or_init(|| (protocol, out[start..].into()));
         }
         true
+    }
+
+    /// Copies these keys as they all were at one moment, and says whether it has them.
+    pub fn fill(&self, keyspace: &mut Keyspace, wants: Vec<Want>) -> bool {
+        let stored = self.stored.load(SeqCst);
+        let copy = |want| {
+            let Want::Key(key, parts) = want else { return None };
+            let cached = self.entries.get(&key).filter(|cached| !cached.busy)?;
+            cached.used.store(true, Relaxed);
+            keyspace.insert(key, Slot { entry: cached.part(&parts)?, change: None });
+            Some(())
+        };
+        wants.into_iter().try_for_each(copy).is_some() && stored == self.stored.load(SeqCst)
     }
 
     /// Whether Redis may be behind on this key.
@@ -223,17 +256,8 @@ impl Cache {
 
     /// A borrowed key with its touches, and its version, if all of `parts` are cached.
     pub fn recall(&self, key: &Key, parts: &Parts) -> Option<(Entry, Version)> {
-        let cached = self.entries.get(key).filter(|cached| cached.entry.lacks(parts).is_none())?;
-        let Entry { kind, deadline, len, head, ref members, .. } = cached.entry;
-        let entry = match parts {
-            Parts::Members(names) if kind.is_some() && len > names.len() => {
-                let member = |name: &Bytes| (name.clone(), members.get(name).cloned().flatten());
-                let members = names.iter().map(member).collect();
-                Entry { kind, deadline, len, head, members, complete: false, ..Entry::ABSENT }
-            }
-            _ => cached.entry.clone(),
-        };
-        Some((entry, cached.version))
+        let cached = self.entries.get(key)?;
+        Some((cached.part(parts)?, cached.version))
     }
 
     /// Puts back a key that `take_due` gave, if its touches could not be saved.
@@ -262,6 +286,7 @@ impl Cache {
             Some(old) if !entry.complete && old.entry.kind == entry.kind => {
                 let newer = std::mem::replace(&mut entry.members, old.entry.members);
                 (entry.complete, size) = (old.entry.complete, old.size);
+                entry.ends.widen(old.entry.ends);
                 for (name, value) in newer {
                     size += member_size((&name, &value));
                     let older = entry.members.insert(name.clone(), value);
@@ -271,7 +296,8 @@ impl Cache {
             _ if entry.kind.is_none() => {}
             _ => size += MAP_OVERHEAD + entry.members.iter().map(member_size).sum::<usize>(),
         }
-        let fits = size <= self.capacity / 16;
+        let is_slow = entry.kind == Some(Kind::SortedSet) && entry.members.len() > MAX_RANKED;
+        let fits = size <= self.capacity / 3 && !is_slow;
         if fits && entry.kind != Some(Kind::Foreign) && entry.member_deadlines.is_empty() {
             self.size.fetch_add(size, Relaxed);
             let used = true.into();
@@ -287,6 +313,7 @@ impl Cache {
                 saved_touches,
                 queued,
             };
+            self.stored.fetch_add(1, SeqCst);
             self.entries.insert(key, cached);
         }
     }

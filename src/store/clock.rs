@@ -11,10 +11,6 @@ pub fn micros(duration: Duration) -> i64 {
     i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
 }
 
-pub fn millis(duration: Duration) -> Millis {
-    micros(duration) / 1000
-}
-
 pub struct Clock {
     started: Instant,
     /// Microseconds since 1970 at `started`.

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 
+use super::key_row::KeyRow;
 use super::link::{Batch, Cell, Dialect, EDITS_AT_ONCE, Link, Op, Opening, Reader, check_format};
 use super::load::Loaded;
 use super::place::{Home, Seat, read_key};
@@ -18,7 +19,7 @@ use super::{
     Commit, Database, Locked, Position, Stored, Swept, Table, TableError, TableResult, Traits,
     Version,
 };
-use crate::engine::{FieldFormat, Key, Millis, Parts, Rules};
+use crate::engine::{FieldFormat, Key, Millis, Parts, Rules, millis};
 use crate::settings::Settings;
 
 /// How long to wait between attempts to restore the triggers.
@@ -77,6 +78,8 @@ impl Policy {
             turn: Turn::default(),
             walked: String::new(),
             vacant: HashMap::default(),
+            key_rows: HashMap::default(),
+            last_state: String::new(),
             triggers_missing: false,
             next_watch: 0,
         }))
@@ -92,10 +95,6 @@ pub fn parse_zone(name: &str) -> TableResult<TimeZone> {
 pub fn zone_offset(zone: &TimeZone, now: Duration) -> Millis {
     let now = Timestamp::from_millisecond(millis(now)).unwrap_or_default();
     i64::from(zone.to_offset(now).seconds()) * 1000
-}
-
-fn millis(duration: Duration) -> Millis {
-    Millis::try_from(duration.as_millis()).unwrap_or(Millis::MAX)
 }
 
 /// What is known while the lock is held.
@@ -124,6 +123,9 @@ pub struct Connection {
     pub walked: String,
     /// Keys that were found to have no rows, each with the version that it then had.
     pub vacant: HashMap<Key, Version>,
+    /// Key rows by their ids. They hold while the store's state is `last_state`.
+    pub key_rows: HashMap<Bytes, KeyRow>,
+    pub last_state: String,
     zone: Option<TimeZone>,
     triggers_missing: bool,
     next_watch: Millis,
@@ -194,6 +196,10 @@ impl Connection {
         if !self.turn.informed {
             self.vacant.clear();
         }
+        if state != self.last_state {
+            self.key_rows.clear();
+            self.last_state.clone_from(&state);
+        }
 
         let mut edits = Vec::new();
         for mut row in opening.edits.into_iter().map(Reader::new) {
@@ -205,16 +211,16 @@ impl Connection {
                 edits.push((key, field));
             }
         }
-        let deadlines = opening.due.into_iter().map(Reader::new);
-        let deadlines: Vec<_> =
-            deadlines.map(|mut row| (read_key(&mut row).1, row.int())).collect();
+        let due = opening.due.into_iter().map(Reader::new).filter_map(|mut row| {
+            let (_, key) = read_key(&mut row);
+            (now > row.int()).then_some(key)
+        });
         Ok(Locked {
             now: opening.now,
             state: (!state.is_empty()).then_some(state),
             edits,
             watched,
-            next_due: deadlines.iter().map(|(_, due)| *due).min(),
-            due: deadlines.into_iter().filter(|(_, due)| now > *due).map(|(key, _)| key).collect(),
+            due: due.collect(),
         })
     }
 }

@@ -4,10 +4,9 @@ use bytes::Bytes;
 
 use super::Version;
 use super::link::{Cell, Reader, Row};
-use super::place::read_key;
 use crate::engine::{Entry, FieldFormat, Key, Kind, Millis};
 
-/// The last three follow from the others, and exist to be indexed.
+/// The last three exist to be indexed.
 pub const COLUMNS: [&str; 16] = [
     "id",
     "name",
@@ -48,9 +47,10 @@ pub struct Flags {
     pub overflow: bool,
     /// Some member there may have several parts.
     pub split: bool,
-
     /// The deadline came from the application's rows, not from a client.
     pub inherited: bool,
+    /// It is a sorted set whose members are listed in order too.
+    pub ordered: bool,
 }
 
 /// The default is that of a key without a row.
@@ -70,31 +70,34 @@ pub struct KeyRow {
     pub stamped: Option<Millis>,
     /// Until then, fields stay out of `Sessions`. The sweep clears it.
     pub parked: Option<Millis>,
+    /// When the sweep looks at the key next, which may be before it must.
+    pub tend: Option<Millis>,
 }
 
 impl KeyRow {
-    pub fn read(mut row: Reader) -> (Key, Self) {
-        let (_, key) = read_key(&mut row);
+    /// Gives its id too. Neither keeps the rest of an answer in memory.
+    pub fn read(mut row: Reader) -> (Bytes, Self) {
+        let (id, _name) = (Bytes::copy_from_slice(&row.bytes()), row.bytes());
         let read = Self {
             version: row.int(),
             kind: KINDS.get(row.count()).copied().flatten(),
             deadline: row.optional(),
             len: row.count(),
             head: row.int(),
-            field_deadlines: row.bytes(),
+            field_deadlines: Bytes::copy_from_slice(&row.bytes()),
             format: read_format(row.int()),
             flags: read_flags(row.int()),
             written: row.int(),
             stamped: row.optional(),
             parked: row.optional(),
+            tend: [(); 2].map(|()| row.optional())[1],
         };
-        (key, read)
+        (id, read)
     }
 
-    pub fn cells(&self, id: Bytes, key: &Key, due: Option<Millis>, retention: Millis) -> Row {
-        let Flags { overflow, split, inherited } = self.flags;
-        let flags = [inherited, split, overflow];
-        let tend = [self.deadline, self.restamp_at(retention), self.parked];
+    pub fn cells(&self, id: Bytes, key: &Key, due: Option<Millis>) -> Row {
+        let Flags { overflow, split, inherited, ordered } = self.flags;
+        let flags = [ordered, inherited, split, overflow];
         vec![
             Cell::Blob(id),
             Cell::Blob(key.packed().slice(1..)),
@@ -115,9 +118,16 @@ impl KeyRow {
             self.stamped.into(),
             self.parked.into(),
             due.into(),
-            tend.into_iter().flatten().min().into(),
+            self.tend.into(),
             (self.kind.is_none() && self.parked.is_none()).then_some(self.version).into(),
         ]
+    }
+
+    /// Keeps an earlier time that is still to come, so that a touch need not move it in the index.
+    pub fn schedule(&mut self, now: Millis, retention: Millis) {
+        let must = [self.deadline, self.restamp_at(retention), self.parked].into_iter().flatten();
+        let kept = self.tend.filter(|tend| *tend > now);
+        self.tend = must.min().map(|must| kept.map_or(must, |kept| kept.min(must)));
     }
 
     pub fn restamp_at(&self, retention: Millis) -> Option<Millis> {
@@ -153,6 +163,6 @@ fn read_format(code: i64) -> FieldFormat {
 }
 
 fn read_flags(bits: i64) -> Flags {
-    let [overflow, split, inherited] = [1, 2, 4].map(|bit| bits & bit != 0);
-    Flags { overflow, split, inherited }
+    let [overflow, split, inherited, ordered] = [1, 2, 4, 8].map(|bit| bits & bit != 0);
+    Flags { overflow, split, inherited, ordered }
 }

@@ -35,6 +35,9 @@ pub enum Op {
     Members,
     /// key id, member id -> as `Members`
     NamedMembers,
+    /// key id, limit -> name, value; of the members with the least ids, and with the greatest
+    Lowest,
+    Highest,
     /// version, id, limit -> id, name, version; those after, in order
     Journal,
     /// version, id -> how many are after
@@ -158,7 +161,8 @@ pub struct Batch {
     /// About how many rows the statements touch beyond those that they name.
     pub reach: usize,
     /// Whether to commit after the last statement. Without it, a dialect may still commit a batch
-    /// whose [`Op::PutRows`] are all written, since nothing more can follow.
+    /// whose [`Op::PutRows`] are all written, since nothing more can follow. Answers with this set
+    /// say that it has.
     pub commit: bool,
 }
 

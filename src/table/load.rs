@@ -9,10 +9,11 @@ use super::connection::Connection;
 use super::key_row::{Flags, KeyRow};
 use super::link::{Batch, Cell, Op, Reader};
 use super::place::{Home, Seat, key_id, member_id};
-use super::{Stored, TableResult};
+use super::{Stored, TableResult, order};
 use crate::engine::{Entry, Key, Kind, Millis, Parts};
 
-/// How many keys without rows a connection remembers.
+/// How many key rows, and how many keys without rows, a connection remembers.
+const KEPT_KEY_ROWS: usize = 16_384;
 const VACANT_KEYS: usize = 4096;
 
 /// What a load found out, for the save that may follow.
@@ -49,7 +50,7 @@ impl Connection {
         let mut keys = self.key_rows(wants).await?;
         let mut batch = Batch::default();
         for ((key, parts), loaded) in wants.iter().zip(&mut keys) {
-            self.request(key, parts, loaded, &mut batch);
+            self.request(key, &order::to_read(parts, &loaded.row).0, loaded, &mut batch);
         }
         let mut answers = self.query(batch).await?;
         self.allow(answers.allowance()).await?;
@@ -64,13 +65,17 @@ impl Connection {
                 self.note_vacant(key, &loaded);
             }
             let members = members.remove(&loaded.id).unwrap_or_default();
-            let entry = if loaded.surveyed {
+            let (parts, ends) = order::to_read(parts, &loaded.row);
+            let mut entry = if loaded.surveyed {
                 let newest = loaded.home.as_ref().and_then(|home| newest.get(&home.guid));
-                self.reconcile(key, parts, &mut loaded, rows, members, newest.copied())
+                self.reconcile(key, &parts, &mut loaded, rows, members, newest.copied())
             } else {
                 let fields = rows.into_iter().map(|row| (row.field, row.value));
-                as_asked(&loaded.row, parts, members.into_iter().chain(fields))
+                as_asked(&loaded.row, &parts, members.into_iter().chain(fields))
             };
+            if ends > 0 && entry.kind == Some(Kind::SortedSet) {
+                self.add_ends(&loaded.id, ends, &mut entry).await?;
+            }
             stored.push(Stored { entry, version: loaded.row.version });
             if loaded.surveyed || !self.turn.loaded.contains_key(key) {
                 self.turn.loaded.insert(key.clone(), loaded);
@@ -97,14 +102,19 @@ impl Connection {
 
     async fn key_rows(&mut self, wants: &[(Key, Parts)]) -> TableResult<Vec<Loaded>> {
         let ids: Vec<_> = wants.iter().map(|(key, _)| key_id(key)).collect();
+        if self.key_rows.len() + ids.len() > KEPT_KEY_ROWS {
+            self.key_rows.clear();
+        }
         let mut batch = Batch::default();
-        ids.iter().for_each(|id| batch.add(Op::Keys, vec![Cell::Blob(id.clone())]));
-        let mut found: HashMap<_, _> =
-            self.query(batch).await?.take(Op::Keys).map(KeyRow::read).collect();
+        for id in ids.iter().filter(|id| !self.key_rows.contains_key(*id)) {
+            batch.add(Op::Keys, vec![Cell::Blob(id.clone())]);
+        }
+        let found = self.query(batch).await?.take(Op::Keys).map(KeyRow::read);
+        self.key_rows.extend(found);
         let loaded = wants.iter().zip(ids).map(|((key, _), id)| Loaded {
-            id,
             home: Home::of(key),
-            row: found.remove(key).unwrap_or_default(),
+            row: self.key_rows.entry(id.clone()).or_default().clone(),
+            id,
             ..Loaded::default()
         });
         Ok(loaded.collect())
@@ -210,7 +220,7 @@ impl Connection {
                         .filter(|_| !permanent)
                         .map(|t| self.lapse(t)),
                     format: self.policy.format,
-                    flags: Flags { inherited: true, ..Flags::default() },
+                    flags: Flags { inherited: true, ordered: flags.ordered, ..Flags::default() },
                     version,
                     written,
                     parked,

@@ -9,6 +9,7 @@ mod link;
 mod load;
 mod mssql;
 mod mysql;
+mod order;
 mod place;
 mod postgres;
 mod save;
@@ -23,7 +24,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::engine::{Change, Entry, Key, Millis, Parts};
+use crate::engine::{Change, Entry, Key, Parts};
 use crate::settings::{DatabaseAddress, Settings};
 
 use connection::Connector;
@@ -154,8 +155,7 @@ pub struct Locked {
     pub edits: Vec<(Key, Bytes)>,
     /// Whether the triggers that report those edits have been in place since the last commit.
     pub watched: bool,
-    /// The earliest deadline of any hash field, and a bounded number of keys where one has passed.
-    pub next_due: Option<Millis>,
+    /// A bounded number of keys where the deadline of a field has passed.
     pub due: Vec<Key>,
 }
 
@@ -187,7 +187,8 @@ pub struct Swept {
 
 #[derive(Debug)]
 pub struct Commit<'a> {
-    /// The instances' shared state, which means nothing to the table.
+    /// The instances' shared state, which must be new if anything else is. A connection that finds
+    /// it unchanged takes the key rows for unchanged too.
     pub state: &'a str,
     /// The version of every record.
     pub version: Version,

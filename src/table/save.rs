@@ -10,7 +10,7 @@ use super::key_row::{Flags, KeyRow};
 use super::link::{Batch, Cell, Op, allowance};
 use super::load::Loaded;
 use super::place::{Home, LARGEST_VALUE, Seat, member_id, value_fits};
-use super::{Commit, Record, TableResult, Version};
+use super::{Commit, Record, TableResult, Version, order};
 use crate::engine::{Kind, Millis, Parts};
 
 /// How long the fields of a deleted hash stay out of the application's table.
@@ -48,6 +48,7 @@ struct Plan<'a> {
     /// Fields of deleted hashes whose rows another area has. If such a hash was renamed, the
     /// application's `UPDATE` is about to bring those rows along.
     displaced: HashSet<Bytes>,
+    before: order::Before,
 }
 
 impl Connection {
@@ -55,6 +56,7 @@ impl Connection {
         let unloaded = commit.records.iter().filter(|r| !self.turn.loaded.contains_key(r.key));
         let unloaded: Vec<_> = unloaded.map(|record| (record.key.clone(), Parts::NONE)).collect();
         self.fetch(&unloaded).await?;
+        let before = self.scores_before(commit.records).await?;
 
         let members = || commit.records.iter().flat_map(|record| record.entry.present());
         let bytes = members().map(|(name, value)| name.len() + value.len()).sum();
@@ -62,7 +64,8 @@ impl Connection {
 
         let chores = std::mem::take(&mut self.turn.chores);
         let tended: Vec<_> = chores.records().collect();
-        let mut plan = Plan { displaced: self.displaced(commit.records), ..Plan::default() };
+        let mut plan =
+            Plan { displaced: self.displaced(commit.records), before, ..Plan::default() };
         for record in commit.records {
             self.plan(&mut plan, record, Some(commit.version));
         }
@@ -79,16 +82,24 @@ impl Connection {
         }
         batch.add(Op::PutState, vec![Cell::text(commit.state), Cell::Int(self.turn.gaps)]);
         for saving in &plan.savings {
-            saving.put_key(batch, self.policy.retention);
+            saving.put_key(batch);
         }
-        self.carry_out(plan).await
+        for Saving { loaded, row, .. } in self.carry_out(plan).await? {
+            self.key_rows.insert(loaded.id, row);
+        }
+        for id in &chores.forgotten {
+            self.key_rows.remove(id);
+        }
+        commit.state.clone_into(&mut self.last_state);
+        Ok(())
     }
 
-    async fn carry_out(&mut self, plan: Plan<'_>) -> TableResult<()> {
+    /// Commits, and gives the keys as they were saved.
+    async fn carry_out<'a>(&mut self, plan: Plan<'a>) -> TableResult<Vec<Saving<'a>>> {
         let Plan { batch, mut savings, claims, .. } = plan;
         let mut answers = self.link.run(Batch { commit: claims.is_empty(), ..batch }).await?;
-        if claims.is_empty() {
-            return Ok(());
+        if claims.is_empty() || answers.commit {
+            return Ok(savings);
         }
         let mut batch = Batch { commit: true, ..Batch::default() };
         if answers.rows.get(&Op::PutRows).map_or(0, Vec::len) < claims.len() {
@@ -102,10 +113,10 @@ impl Connection {
                 }
             }
             for saving in changed {
-                savings[saving].put_key(&mut batch, self.policy.retention);
+                savings[saving].put_key(&mut batch);
             }
         }
-        self.link.run(batch).await.map(drop)
+        self.link.run(batch).await.and(Ok(savings))
     }
 
     fn displaced(&self, records: &[Record]) -> HashSet<Bytes> {
@@ -124,10 +135,12 @@ impl Connection {
         let Record { entry, change, .. } = record;
         let replaced = change.replaced || entry.kind.is_none();
         let row = self.next_row(record, &loaded, version);
+        order::plan(&mut plan.batch, record, &loaded.id, &loaded.row, &plan.before);
         let mut saving = Saving { record, loaded, row };
         if version.is_none() {
             self.tend(&mut saving, &mut plan.batch);
         }
+        saving.row.schedule(self.turn.now, self.policy.retention);
         saving.wipe(&mut plan.batch, replaced, version.is_none());
 
         let names: BTreeSet<_> = match (replaced, saving.loaded.respill) {
@@ -158,6 +171,7 @@ impl Connection {
         let inherited = old.flags.inherited && entry.deadline == old.deadline;
         let mut flags = if kept { Flags { inherited, ..old.flags } } else { Flags::default() };
         flags.overflow &= !loaded.respill;
+        flags.ordered = order::is_ordered(record, old);
         KeyRow {
             version: version.unwrap_or(old.version),
             kind: entry.kind,
@@ -170,6 +184,7 @@ impl Connection {
             written: old.written.max(now + self.turn.offset),
             stamped: restamped.then(|| old.stamped.filter(|_| kept).unwrap_or(now)),
             parked: if guest && deleted { Some(now + PARKING) } else { old.parked },
+            tend: old.tend,
         }
     }
 
@@ -262,9 +277,9 @@ impl Saving<'_> {
         }
     }
 
-    fn put_key(&self, batch: &mut Batch, retention: Millis) {
+    fn put_key(&self, batch: &mut Batch) {
         let Record { key, entry, .. } = self.record;
         let due = entry.first_member_deadline();
-        batch.add(Op::PutKeys, self.row.cells(self.loaded.id.clone(), key, due, retention));
+        batch.add(Op::PutKeys, self.row.cells(self.loaded.id.clone(), key, due));
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::UNIX_EPOCH;
 
 use respite::engine::{
-    Entry, Key, Keyspace, Kind, Millis, Outcome, Parts, Rules, Slot, Stop, Want, commands,
+    Ends, Entry, Key, Keyspace, Kind, Millis, Outcome, Parts, Rules, Slot, Stop, Want, commands,
+    score_rank,
 };
 use respite::protocol::{Protocol, Reply};
 
@@ -92,13 +93,20 @@ impl Model {
             }
         };
         let mut entry = self.keys.get(&key).cloned().unwrap_or(Entry::ABSENT);
-        if let (Parts::Members(names), Some(_)) = (parts, entry.kind) {
+        let (parts, ends) = parts.to_read(entry.kind, entry.len);
+        if let (Parts::Members(names), Some(_)) = (parts.into_owned(), entry.kind) {
+            let mut ranked: Vec<_> =
+                entry.present().map(|(name, score)| (name.clone(), score.clone())).collect();
             let stored = std::mem::take(&mut entry.members);
             entry.members = names
                 .into_iter()
                 .map(|name| (name.clone(), stored.get(&name).cloned().flatten()))
                 .collect();
             entry.complete = false;
+            if ends > 0 {
+                ranked.sort_by_key(|(_, score)| score_rank(score));
+                entry.add_ends(ranked[..ends].to_vec(), ranked[entry.len - ends..].to_vec());
+            }
         }
         self.loaded += entry.present().count();
         if keyspace.slot(&key).is_some() {
@@ -127,7 +135,7 @@ impl Model {
         assert_eq!(members.len(), entry.len);
         assert_eq!(members.is_empty(), entry.kind.is_none());
         if entry.kind.is_some() {
-            self.keys.insert(key, Entry { members, complete: true, ..entry });
+            self.keys.insert(key, Entry { members, complete: true, ends: Ends::NONE, ..entry });
         }
     }
 }

@@ -34,6 +34,9 @@ use faults::Fault;
 use run::run;
 use world::{Bug, Place};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const USUAL_SEEDS: Range<u64> = 0..200;
 
 thread_local! {

@@ -12,10 +12,49 @@ use crate::support::Dialect::*;
 use crate::support::agreement::agree;
 use crate::support::{Client, Launch, Redis, Stack, generator, show, text};
 
-const PIPELINES: usize = 300;
+type Pipeline = Vec<Vec<Vec<u8>>>;
 
-fn pipeline(rng: &mut Rng) -> Vec<Vec<Vec<u8>>> {
-    let words = |line: &str| line.split(' ').map(Vec::from).collect();
+/// How to make pipelines, and how many.
+type Load = (fn(&mut Rng) -> Pipeline, usize);
+const ANYTHING: Load = (anything, 300);
+const LARGE_KEYS: Load = (on_large_keys, 60);
+
+fn words(line: &str) -> Vec<Vec<u8>> {
+    line.split(' ').map(Vec::from).collect()
+}
+
+/// Keys of which the store loads a part. `#` is a score, `%` a member, and `@` a small number.
+fn on_large_keys(rng: &mut Rng) -> Pipeline {
+    const LINES: &str = "zadd z *;zadd z *;zadd y *;zadd z # %;zadd z -# %;zincrby z # %;zrem z % %;\
+        zpopmin z @;zpopmax z @;zpopmin z;zmpop 2 y z max count @;zrange z 0 @ withscores;\
+        zrange z -@ -1;zrevrange z @ 1@;zrank z %;zrevrank z %;zcount z -inf #;zcard z;\
+        zrangebyscore z (# +inf limit @ @;zrevrangebyscore z # -inf limit 0 @;zrangebyscore z # #;\
+        zrevrangebyscore z +inf # limit @ @;zremrangebyscore z -inf (@;zremrangebyrank z -3 -2;\
+        copy y z replace;del y;hset h *;hset h # %;eval TAKE 1 h #;eval CHASE 1 h % @";
+    const TAKE: &str = "local v = redis.call('hget', KEYS[1], ARGV[1])
+        redis.call('hdel', KEYS[1], ARGV[1]) return v";
+    const CHASE: &str = "local at = ARGV[1]
+        for _ = 1, ARGV[2] do at = (redis.call('hget', KEYS[1], at:sub(2)) or 'm1') end return at";
+    let lines: Vec<_> = LINES.split(';').collect();
+    let command = |_| {
+        let line = rng.choice(&lines).unwrap().replace('*', &["# %"; 250].join(" "));
+        let fill = |sign| match sign {
+            '#' => rng.u16(..1000).to_string(),
+            '%' => format!("m{}", rng.u16(..1000)),
+            '@' => rng.u8(1..50).to_string(),
+            other => other.to_string(),
+        };
+        let script = |word: Vec<u8>| match &word[..] {
+            b"TAKE" => TAKE.into(),
+            b"CHASE" => CHASE.into(),
+            _ => word,
+        };
+        words(&line.chars().map(fill).collect::<String>()).into_iter().map(script).collect()
+    };
+    (0..6).map(command).collect()
+}
+
+fn anything(rng: &mut Rng) -> Pipeline {
     let mut commands = Vec::new();
     for _ in 0..rng.usize(1..16) {
         let command = generator::command(rng);
@@ -63,11 +102,11 @@ fn contents(address: SocketAddr) -> BTreeMap<String, String> {
     contents
 }
 
-fn compare(backend: Backend, cache_size: &str, seed: u64) {
+fn compare(backend: Backend, cache_size: &str, (pipeline, rounds): Load, seed: u64) {
     let mut stack = Stack::start_with(backend, Launch::new().set("cache_size", cache_size));
     let (oracle, mut rng) = (Redis::start(), Rng::with_seed(seed));
     let mut clients = [stack.client(), oracle.client()];
-    for round in 0..PIPELINES {
+    for round in 0..rounds {
         let commands = pipeline(&mut rng);
         for client in &mut clients {
             commands.iter().for_each(|command| client.send(command));
@@ -118,9 +157,18 @@ fn compare(backend: Backend, cache_size: &str, seed: u64) {
 
 macro_rules! tests {
     ($($name:ident: $backend:expr, $cache_size:literal, $seed:literal;)+) => {$(
-        #[test]
-        fn $name() {
-            compare($backend, $cache_size, $seed);
+        mod $name {
+            use super::*;
+
+            #[test]
+            fn any_commands() {
+                compare($backend, $cache_size, ANYTHING, $seed);
+            }
+
+            #[test]
+            fn large_keys() {
+                compare($backend, $cache_size, LARGE_KEYS, $seed);
+            }
         }
     )+};
 }

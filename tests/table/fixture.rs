@@ -239,7 +239,8 @@ impl Application {
         handle.take_edits();
         self.sql.run(&format!(
             r#"update "Sessions" set "CreatedTime" = {time}, "UpdatedTime" = {time};
-            update respite_keys set {columns}; delete from respite_edits"#
+            update respite_keys set {columns}; delete from respite_edits;
+            update respite_store set state = 'aged'"#
         ));
     }
 }

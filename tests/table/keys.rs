@@ -17,6 +17,7 @@ everywhere!(
     values_larger_than_a_packet_come_back,
     random_changes_match_a_model,
     the_journal_and_the_names_list_every_key,
+    a_large_sorted_set_gives_its_ends,
     due_fields_are_reported,
     another_field_format_keeps_the_sessions,
 );
@@ -199,6 +200,28 @@ fn the_journal_and_the_names_list_every_key(dialect: Dialect) {
     });
 }
 
+fn a_large_sorted_set_gives_its_ends(dialect: Dialect) {
+    let (mut table, app) = own(dialect);
+    let set = |len: i32| {
+        let member = |n: i32| (bytes(&format!("m{n}")), bytes(&(n - 50).to_string()));
+        Entry::whole(Kind::SortedSet, (0..len).map(member))
+    };
+    let ends = |table: &mut Handle| {
+        let entry = table.read(&key("Z"), Parts::Ranked(BTreeSet::new(), 2)).entry;
+        entry.present().map(|(name, _)| name.escape_ascii().to_string()).collect::<Vec<_>>()
+    };
+    table.put("Z", set(128));
+    assert_eq!(ends(&mut table).len(), 128);
+    table.set("Z", "top", Some(b"inf"));
+    assert_eq!(ends(&mut table), ["m0", "m1", "m127", "top"]);
+    table.set("Z", "m0", None);
+    table.set("Z", "top", Some(b"-inf"));
+    assert_eq!(ends(&mut table), ["m1", "m126", "m127", "top"]);
+    table.put("Z", until(2, set(200)));
+    table.sweep(0);
+    assert_eq!(app.database.sql().number("select count(*) from respite_members"), 0);
+}
+
 fn due_fields_are_reported(dialect: Dialect) {
     let (mut table, _app) = own(dialect);
     let now = table.now();
@@ -206,11 +229,9 @@ fn due_fields_are_reported(dialect: Dialect) {
         |time| Entry { member_deadlines: [(bytes("A"), time)].into(), ..hash(&[("A", "1")]) };
     table.put("later", due_at(now + HOUR));
     table.put("expired", until(2, due_at(1)));
-    let locked = table.look();
-    assert_eq!((locked.next_due, locked.due), (Some(now + HOUR), vec![]));
+    assert_eq!(table.look().due, []);
     table.put("past", due_at(now - 1));
-    let locked = table.look();
-    assert_eq!((locked.next_due, locked.due), (Some(now - 1), vec![key("past")]));
+    assert_eq!(table.look().due, [key("past")]);
     assert_eq!(table.get("later"), due_at(now + HOUR));
 }
 

@@ -11,6 +11,7 @@ mod local;
 mod members;
 mod names;
 mod ranges;
+mod ranking;
 mod sessions;
 mod sets;
 mod sorted;
@@ -23,9 +24,10 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-pub use super::script::for_redis;
+pub use super::script::{for_redis, guesses};
 pub use args::{ScanOptions, database};
 pub(super) use args::{arity_error, error, integer, is, quoted};
+pub(super) use sorted::score;
 pub use spec::{Run, Spec};
 pub use table::GROUPS;
 

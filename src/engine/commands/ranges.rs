@@ -3,6 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use super::args::{SYNTAX, integer, is, span};
+use super::ranking::Ranking;
 use super::sorted::{self, Scored};
 use super::{Words, float};
 use crate::engine::{Keyspace, Kind, Outcome, Source, Stop};
@@ -42,30 +43,35 @@ fn name_bound(text: &[u8]) -> Outcome<Bound<Name<'_>>> {
     }
 }
 
-/// The members that `words`, a key and two ends, select. In reverse the higher end comes first.
-fn select(source: &dyn Source, words: Words, by: By, reverse: bool) -> Outcome<Vec<Scored>> {
-    let ordered = || -> Outcome<_> {
-        let mut members = sorted::ranked(source.typed(words[0], Kind::SortedSet)?)?;
-        if reverse {
-            members.reverse();
-        }
-        Ok(members)
-    };
+/// The members that `words`, a key and two ends, select: at least the first `wanted` of them.
+/// In reverse the higher end comes first.
+fn select(
+    source: &dyn Source,
+    words: Words,
+    (by, reverse): (By, bool),
+    wanted: usize,
+) -> Outcome<Vec<Scored>> {
+    let ranking = || source.typed(words[0], Kind::SortedSet).map(|set| Ranking::of(set, reverse));
     let (low, high) = if reverse { (words[2], words[1]) } else { (words[1], words[2]) };
-    Ok(match by {
+    match by {
         By::Rank => {
-            let (start, stop, members) = (integer(words[1])?, integer(words[2])?, ordered()?);
-            members[span(start, stop, members.len())].to_vec()
+            let (start, stop, ranking) = (integer(words[1])?, integer(words[2])?, ranking()?);
+            ranking.at(span(start, stop, ranking.len()))
         }
         By::Score => {
-            let range = (score_bound(low)?, score_bound(high)?);
-            ordered()?.into_iter().filter(|(score, _)| range.contains(score)).collect()
+            let scores = (score_bound(low)?, score_bound(high)?);
+            ranking()?.scoring(scores, wanted)
         }
         By::Name => {
-            let range = (name_bound(low)?, name_bound(high)?);
-            ordered()?.into_iter().filter(|(_, name)| range.contains(&Name::Given(name))).collect()
+            let names = (name_bound(low)?, name_bound(high)?);
+            let all = ranking()?.all()?.into_iter();
+            Ok(all.filter(|(_, name)| names.contains(&Name::Given(name))).collect())
         }
-    })
+    }
+}
+
+fn select_all(source: &dyn Source, args: Words, by: By) -> Outcome<Vec<Scored>> {
+    select(source, &args[1..], (by, false), usize::MAX)
 }
 
 /// The members that a key, two ends and options ask for, and whether to show their scores.
@@ -103,7 +109,8 @@ fn query(
     }
     let or_all = |number: i64| usize::try_from(number).unwrap_or(usize::MAX);
     let skipped = if by == By::Rank { 0 } else { or_all(offset) };
-    let members = select(source, words, by, reverse.unwrap_or(false))?;
+    let wanted = skipped.saturating_add(or_all(limit));
+    let members = select(source, words, (by, reverse.unwrap_or(false)), wanted)?;
     Ok((members.into_iter().skip(skipped).take(or_all(limit)).collect(), with_scores))
 }
 
@@ -142,15 +149,15 @@ pub fn zrangestore(keyspace: &mut Keyspace, args: Words) -> Outcome {
 }
 
 pub fn zcount(source: &dyn Source, args: Words) -> Outcome {
-    Ok(Reply::count(select(source, &args[1..], By::Score, false)?.len()))
+    Ok(Reply::count(select_all(source, args, By::Score)?.len()))
 }
 
 pub fn zlexcount(source: &dyn Source, args: Words) -> Outcome {
-    Ok(Reply::count(select(source, &args[1..], By::Name, false)?.len()))
+    Ok(Reply::count(select_all(source, args, By::Name)?.len()))
 }
 
 fn remove(keyspace: &mut Keyspace, args: Words, by: By) -> Outcome {
-    let members = select(keyspace, &args[1..], by, false)?;
+    let members = select_all(keyspace, args, by)?;
     sorted::remove_all(keyspace, args[1], &members)
 }
 

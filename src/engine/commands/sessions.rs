@@ -90,8 +90,8 @@ pub fn get(keyspace: &mut Keyspace, args: Words) -> Outcome {
         let name = area.key_name(args[1]);
         let hash = keyspace.typed(&name, Kind::Hash)?;
         let fields: Vec<_> = match &parts {
-            Parts::All => hash.members()?.map(|(field, _)| field).collect(),
             Parts::Members(fields) => fields.iter().collect(),
+            _ => hash.members()?.map(|(field, _)| field).collect(),
         };
         for field in fields {
             let (key, page) = keyspace.rules.format.split(field);

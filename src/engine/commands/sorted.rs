@@ -4,8 +4,9 @@ use bytes::Bytes;
 
 use super::args::{SYNTAX, count, is};
 use super::members::{self, End, MultiPop};
+use super::ranking::Ranking;
 use super::{Words, float, sets};
-use crate::engine::{Entry, Keyspace, Kind, Outcome, Source, Stop, Value};
+use crate::engine::{Entry, Keyspace, Kind, Outcome, Source, Stop};
 use crate::protocol::{Reply, format_double};
 
 pub const ENDS: [&str; 2] = ["min", "max"];
@@ -27,14 +28,6 @@ fn shown(stored: &Bytes) -> Reply {
 
 pub fn sort(members: &mut [Scored]) {
     members.sort_by(|a, b| (a.0 + 0.0).total_cmp(&(b.0 + 0.0)).then_with(|| a.1.cmp(&b.1)));
-}
-
-/// Every member, from the lowest score up.
-pub fn ranked(set: Value) -> Outcome<Vec<Scored>> {
-    let mut members: Vec<_> =
-        set.members()?.map(|(name, value)| (score(value), name.clone())).collect();
-    sort(&mut members);
-    Ok(members)
 }
 
 pub fn reply(members: Vec<Scored>, with_scores: bool) -> Reply {
@@ -118,22 +111,22 @@ pub fn zmscore(source: &dyn Source, args: Words) -> Outcome {
     members::each(source, args, Kind::SortedSet, |score| score.map_or(Reply::Nil, shown))
 }
 
+fn rank(source: &dyn Source, args: Words, reverse: bool) -> Outcome {
+    let ranking = Ranking::of(source.typed(args[1], Kind::SortedSet)?, reverse);
+    Ok(ranking.place_of(args[2])?.map_or(Reply::Nil, Reply::count))
+}
+
 pub fn zrank(source: &dyn Source, args: Words) -> Outcome {
-    let members = ranked(source.typed(args[1], Kind::SortedSet)?)?;
-    Ok(members.iter().position(|(_, name)| name == args[2]).map_or(Reply::Nil, Reply::count))
+    rank(source, args, false)
 }
 
 pub fn zrevrank(source: &dyn Source, args: Words) -> Outcome {
-    let members = ranked(source.typed(args[1], Kind::SortedSet)?)?;
-    Ok(members.iter().rev().position(|(_, name)| name == args[2]).map_or(Reply::Nil, Reply::count))
+    rank(source, args, true)
 }
 
 fn take(keyspace: &mut Keyspace, name: &[u8], end: End, count: usize) -> Outcome<Vec<Scored>> {
-    let mut members = ranked(keyspace.typed(name, Kind::SortedSet)?)?;
-    if end == End::Back {
-        members.reverse();
-    }
-    members.truncate(count);
+    let ranking = Ranking::of(keyspace.typed(name, Kind::SortedSet)?, end == End::Back);
+    let members = ranking.at(0..count.min(ranking.len()))?;
     remove_all(keyspace, name, &members).and(Ok(members))
 }
 

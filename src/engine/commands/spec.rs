@@ -5,7 +5,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::{GROUPS, Words, blocking, is};
-use crate::engine::{Key, Keyspace, Outcome, Parts, Rules, Source, Stop, Want};
+use crate::engine::{Ends, Key, Keyspace, Outcome, Parts, Rules, Source, Stop, Want};
 use crate::protocol::{Reply, parse_integer};
 
 /// Who answers a command. The arguments include its name.
@@ -53,6 +53,8 @@ pub(super) enum Load {
     Members(usize, usize),
     /// The members of score and member pairs, which end the command.
     Scored,
+    /// The first few from each end of a sorted set.
+    Ends,
     Whole,
     /// The first key whole; the other is overwritten.
     Origin,
@@ -233,6 +235,7 @@ impl Load {
             Self::Member(at) => Parts::of(args.get(at)),
             Self::Members(first, step) => Parts::of(args.iter().skip(first).step_by(step)),
             Self::Scored => Parts::of(args.iter().skip(3).rev().step_by(2)),
+            Self::Ends => Parts::beyond(&Ends::NONE),
             Self::Whole => Parts::All,
             Self::Origin if index == 0 => Parts::All,
             Self::Sources if index > 0 => Parts::All,

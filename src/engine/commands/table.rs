@@ -1,7 +1,9 @@
 //! Every command, once. Unless a line says otherwise, its one key is its first argument.
 
 use super::spec::Keys::{self, Combined, Counted, Storing, Streams};
-use super::spec::Load::{Custom, Member, Members, Names, Origin, Scored, Sources, Text, Whole};
+use super::spec::Load::{
+    Custom, Ends, Member, Members, Names, Origin, Scored, Sources, Text, Whole,
+};
 use super::{Run, Spec};
 use super::{fields, hashes, keys, lists, names, ranges, sessions, sets, sorted, strings, unions};
 use crate::engine::{Keyspace, Outcome, Source, script};
@@ -209,12 +211,12 @@ const SET: &[Spec] = &[
 ];
 
 const SORTED_SET: &[Spec] = &[
-    blocking("bzmpop", -5, Counted(2)).needs(Whole),
-    blocking("bzpopmax", -3, BUT_LAST).needs(Whole),
-    blocking("bzpopmin", -3, BUT_LAST).needs(Whole),
+    blocking("bzmpop", -5, Counted(2)).needs(Ends),
+    blocking("bzpopmax", -3, BUT_LAST).needs(Ends),
+    blocking("bzpopmin", -3, BUT_LAST).needs(Ends),
     write("zadd", -4, sorted::zadd).needs(Scored),
     read("zcard", 2, sorted::zcard),
-    read("zcount", 4, ranges::zcount).needs(Whole),
+    read("zcount", 4, ranges::zcount).needs(Ends),
     read("zdiff", -3, unions::zdiff).on(Counted(1)).needs(Whole),
     write("zdiffstore", -4, unions::zdiffstore).on(Combined).needs(Sources),
     write("zincrby", 4, sorted::zincrby).needs(Member(3)),
@@ -222,24 +224,24 @@ const SORTED_SET: &[Spec] = &[
     read("zintercard", -3, unions::zintercard).on(Counted(1)).needs(Whole),
     write("zinterstore", -4, unions::zinterstore).on(Combined).needs(Sources),
     read("zlexcount", 4, ranges::zlexcount).needs(Whole),
-    write("zmpop", -4, sorted::zmpop).on(Counted(1)).needs(Whole),
+    write("zmpop", -4, sorted::zmpop).on(Counted(1)).needs(Ends),
     read("zmscore", -3, sorted::zmscore).needs(Members(2, 1)),
-    write("zpopmax", -2, sorted::zpopmax).needs(Whole),
-    write("zpopmin", -2, sorted::zpopmin).needs(Whole),
+    write("zpopmax", -2, sorted::zpopmax).needs(Ends),
+    write("zpopmin", -2, sorted::zpopmin).needs(Ends),
     read("zrandmember", -2, sorted::zrandmember).needs(Whole),
-    read("zrange", -4, ranges::zrange).needs(Whole),
+    read("zrange", -4, ranges::zrange).needs(Ends),
     read("zrangebylex", -4, ranges::zrangebylex).needs(Whole),
-    read("zrangebyscore", -4, ranges::zrangebyscore).needs(Whole),
+    read("zrangebyscore", -4, ranges::zrangebyscore).needs(Ends),
     write("zrangestore", -5, ranges::zrangestore).on(TWO).needs(Sources),
-    read("zrank", 3, sorted::zrank).needs(Whole),
+    read("zrank", 3, sorted::zrank).needs(Ends),
     write("zrem", -3, sorted::zrem).needs(Members(2, 1)),
     write("zremrangebylex", 4, ranges::zremrangebylex).needs(Whole),
-    write("zremrangebyrank", 4, ranges::zremrangebyrank).needs(Whole),
-    write("zremrangebyscore", 4, ranges::zremrangebyscore).needs(Whole),
-    read("zrevrange", -4, ranges::zrevrange).needs(Whole),
+    write("zremrangebyrank", 4, ranges::zremrangebyrank).needs(Ends),
+    write("zremrangebyscore", 4, ranges::zremrangebyscore).needs(Ends),
+    read("zrevrange", -4, ranges::zrevrange).needs(Ends),
     read("zrevrangebylex", -4, ranges::zrevrangebylex).needs(Whole),
-    read("zrevrangebyscore", -4, ranges::zrevrangebyscore).needs(Whole),
-    read("zrevrank", 3, sorted::zrevrank).needs(Whole),
+    read("zrevrangebyscore", -4, ranges::zrevrangebyscore).needs(Ends),
+    read("zrevrank", 3, sorted::zrevrank).needs(Ends),
     read("zscan", -3, sorted::zscan).needs(Whole).never_forwarded(),
     read("zscore", 3, sorted::zscore).needs(Member(2)),
     read("zunion", -3, unions::zunion).on(Counted(1)).needs(Whole),

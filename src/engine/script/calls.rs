@@ -1,6 +1,6 @@
 //! The commands that one run of a script calls.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::engine::commands::{self, Spec, Words};
 use crate::engine::{Key, Keyspace, Outcome, Parts, Stop, Want, is_hidden};
@@ -17,7 +17,7 @@ pub struct Calls<'a> {
     writes: bool,
     /// How many more bytes the script may write.
     room: usize,
-    missing_keys: BTreeSet<Key>,
+    missing_keys: BTreeMap<Key, Parts>,
     missing_names: BTreeSet<u8>,
     /// Why the script cannot go on.
     pub stop: Option<Stop>,
@@ -43,9 +43,11 @@ impl<'a> Calls<'a> {
             Err(Stop::Missing(wants)) => {
                 for want in wants {
                     match want {
-                        Want::Key(key, _) => self.missing_keys.insert(key),
-                        Want::Names(db) => self.missing_names.insert(db),
-                    };
+                        Want::Key(key, parts) => {
+                            self.missing_keys.entry(key).or_insert(Parts::NONE).add(parts);
+                        }
+                        Want::Names(db) => _ = self.missing_names.insert(db),
+                    }
                 }
                 Some(Reply::Nil)
             }
@@ -84,7 +86,10 @@ impl<'a> Calls<'a> {
     /// How the run ends, given how the script did.
     pub fn finish(self, outcome: Outcome) -> Outcome {
         if self.is_scouting() {
-            let keys = self.missing_keys.into_iter().map(|key| Want::Key(key, Parts::All));
+            let keys = self.missing_keys.into_iter().map(|(key, parts)| {
+                let parts = super::unless_small(self.keyspace, &key, parts);
+                Want::Key(key, parts)
+            });
             return Err(Stop::Missing(
                 keys.chain(self.missing_names.into_iter().map(Want::Names)).collect(),
             ));

@@ -8,7 +8,7 @@ mod machine;
 use bytes::Bytes;
 use sha1::{Digest, Sha1};
 
-use super::commands::{Words, arity_error, error, find, integer, is, quoted};
+use super::commands::{Spec, Words, arity_error, error, find, integer, is, quoted};
 use super::{Key, Keyspace, Kind, Outcome, Parts, Rules, Source, Stop, Want};
 use crate::protocol::{Reply, Request};
 
@@ -18,6 +18,10 @@ const SCRIPTS: &[u8] = b"__respite:scripts";
 /// `EVAL` keeps its script only below these bounds. `SCRIPT LOAD` always does.
 const MAX_KEPT: usize = 2000;
 const MAX_KEPT_BYTES: usize = 128 << 10;
+
+const SMALL_KEY: usize = 64;
+const MAX_GUESSES: usize = 8;
+const MAX_GUESSED_BYTES: usize = 256;
 
 const NO_SCRIPT: Stop = Stop::error("NOSCRIPT No matching script. Please use EVAL.");
 
@@ -34,7 +38,7 @@ fn by_digest(args: Words) -> bool {
     is(args[0], "evalsha") || is(args[0], "evalsha_ro")
 }
 
-/// The scripts that a command names, and the keys that it declares, whole.
+/// The scripts that a command names, and the keys that it declares.
 pub(super) fn wants(_: Rules, db: u8, args: Words) -> Vec<Want> {
     let scripts = match args {
         [name, _, rest @ ..] if is(name, "script") && is(args[1], "load") => {
@@ -47,8 +51,31 @@ pub(super) fn wants(_: Rules, db: u8, args: Words) -> Vec<Want> {
         _ => Parts::of([digest(args[1])]),
     };
     let keys = find(args[0]).map(|spec| spec.keys(args)).unwrap_or_default();
-    let keys = keys.into_iter().map(|name| Want::Key(Key::new(db, name), Parts::All));
+    let keys = keys.into_iter().map(|name| Want::Key(Key::new(db, name), Parts::NONE));
     keys.chain([Want::Key(Key::new(0, SCRIPTS), scripts)]).collect()
+}
+
+/// What a script will probably read: all of a small key, and of a large one what its `ARGV` name.
+pub fn guesses(keyspace: &Keyspace, db: u8, spec: &Spec, args: Words) -> Vec<Want> {
+    let Some((keys, argv)) = spec.name.starts_with("eval").then(|| inputs(args).ok()).flatten()
+    else {
+        return Vec::new();
+    };
+    let named = argv.iter().filter(|word| word.len() <= MAX_GUESSED_BYTES).take(MAX_GUESSES);
+    let want = |name: &&[u8]| {
+        let key = Key::new(db, name);
+        let parts = unless_small(keyspace, &key, Parts::of(named.clone()));
+        Want::Key(key, parts)
+    };
+    keys.iter().map(want).collect()
+}
+
+/// A small key is loaded whole, which spares the script a run for each member that it comes to.
+fn unless_small(keyspace: &Keyspace, key: &Key, parts: Parts) -> Parts {
+    match keyspace.slot(key) {
+        Some(slot) if slot.entry.len <= SMALL_KEY => Parts::All,
+        _ => parts,
+    }
 }
 
 fn body(keyspace: &Keyspace, digest: &[u8]) -> Option<Bytes> {

@@ -23,7 +23,7 @@ if ask.store ~= '' and store ~= ask.store then
   end
   call('SET', '__respite:{0}store', ask.store)
   call('DEL', '__respite:{0}marker', '__respite:{0}members', '__respite:{0}claim')
-  members, store = {}, ask.store
+  members = {}
 end
 
 local own = members[ask.id]
@@ -83,6 +83,12 @@ for _, db in ipairs(marker and not ask.sharded and cjson.decode(marker).database
   intact = math.min(intact, call('EXISTS', '__respite:ready'))
 end
 
+local remnant = false
+for db = 1, (marker or ask.sharded) and 0 or 15 do
+  if redis.pcall('SELECT', db).err then break end
+  remnant, selected = remnant or call('GET', '__respite:ready'), db
+end
+
 local glances = {}
 for i = 2, ask.sharded and 0 or #ARGV do
   use(ARGV[i]:byte(1))
@@ -107,5 +113,5 @@ if ask.pending then
   end
 end
 
-return { now, store, marker, intact, roster, claim[5], notes, due[2] or false, pending,
+return { now, remnant, marker, intact, roster, claim[5], notes, due[2] or false, pending,
   glances, noted, touched, deadlines }

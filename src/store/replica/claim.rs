@@ -239,7 +239,7 @@ impl Replica {
     ) -> Option<View> {
         let [
             time,
-            _,
+            remnant,
             marker,
             intact,
             roster,
@@ -281,10 +281,10 @@ impl Replica {
 
         let mut marker: Marker = match marker.as_bytes() {
             Some(json) => serde_json::from_slice(json).ok()?,
-            None => Marker::default(),
+            None => remnant.as_bytes().map(|ready| Marker::of_remnant(ready)).unwrap_or_default(),
         };
         if intact.as_integer()? == 0 {
-            marker = Marker { stamp: marker.stamp, ..Marker::default() };
+            marker = marker.flushed();
         }
         let ousted = ousted.as_bytes().and_then(|text| {
             let (token, counter) = str::from_utf8(text).ok()?.split_once(' ')?;

@@ -6,9 +6,8 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::marker::{CLAIM, DEADLINES, DUE, FENCED, MARKER, Marker, NOTES, READY, TOUCHED};
-use super::read::list_position;
 use super::{Batch, Fault, Replica, malformed, refusal};
-use crate::engine::{Change, Entry, Key, Kind, Millis, list_member};
+use crate::engine::{Change, Entry, Key, Kind, Millis, list_member, list_position};
 use crate::protocol::Reply;
 
 #[derive(Default)]

@@ -38,6 +38,8 @@ pub fn is_bookkeeping(name: &[u8]) -> bool {
 pub struct Marker {
     /// Redis has every commit up to this one.
     pub counter: Version,
+    /// After a flush, and until Redis is complete again: what it does hold is as new as this.
+    pub remnant: Version,
     pub epoch: u64,
     /// Grows with every copy, so a rollback shows.
     pub stamp: i64,
@@ -66,6 +68,22 @@ pub struct CatchUp {
 }
 
 impl Marker {
+    /// Redis holds nothing that was out of date at this commit. 0 if respite has not used it.
+    pub fn age(&self) -> Version {
+        self.counter.max(self.remnant)
+    }
+
+    /// What is left of this marker once some of Redis has been flushed.
+    pub fn flushed(&self) -> Self {
+        Self { stamp: self.stamp, remnant: self.age(), ..Self::default() }
+    }
+
+    /// In place of a marker that was flushed, from the value of [`READY`] in another database.
+    pub fn of_remnant(ready: &[u8]) -> Self {
+        let stamp = stamp_of(ready).filter(|_| !ready.starts_with(b"no"));
+        Self { remnant: stamp.unwrap_or(1), ..Self::default() }
+    }
+
     pub fn ready_value(&self) -> String {
         if self.ready { format!("{}:{}", self.epoch, self.stamp) } else { self.unready_value() }
     }

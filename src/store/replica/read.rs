@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::{Batch, Fault, Replica, malformed};
-use crate::engine::{Entry, Key, Kind, Parts, list_member};
+use crate::engine::{Entry, Key, Kind, Parts, list_member, list_position};
 use crate::protocol::{Reply, format_double};
 
 impl Replica {
@@ -18,21 +18,27 @@ impl Replica {
             if entry.kind != Some(Kind::Hash) {
                 entry.member_deadlines.clear();
             }
-            let places = request(&mut batch, key, &entry, parts);
-            plans.push((entry, places));
+            let (parts, ends) = parts.to_read(entry.kind, entry.len);
+            let mut places = request_ends(&mut batch, key, ends);
+            places.extend(request(&mut batch, key, &entry, &parts));
+            plans.push((entry, places, parts, ends));
         }
         let replies = match &mut self.shards {
             _ if batch.count == 0 => Vec::new(),
             Some(shards) => shards.call(batch).await?,
             None => self.call(batch).await?,
         };
-        let read = plans.into_iter().zip(wants).map(|((mut entry, places), (_, parts))| {
+        let read = plans.into_iter().map(|(mut entry, places, parts, ends)| {
             let mut replies = places.into_iter().map(|at| &replies[at]);
-            match (entry.kind, parts) {
+            if ends > 0 {
+                let mut end = || replies.next().map(scored).unwrap_or_default();
+                entry.add_ends(end(), end());
+            }
+            match (entry.kind, &*parts) {
                 (None | Some(Kind::Foreign), _) => {}
                 (Some(kind), Parts::Members(names)) if kind != Kind::String => {
                     let values = replies.map(|reply| value(kind, reply));
-                    entry.members = names.iter().cloned().zip(values).collect();
+                    entry.members.extend(names.iter().cloned().zip(values));
                 }
                 (Some(kind), _) => {
                     entry.members = members(kind, replies.next().ok_or_else(malformed)?);
@@ -56,10 +62,6 @@ fn request(batch: &mut Batch, key: &Key, entry: &Entry, parts: &Parts) -> Vec<us
     let whole: &[&[u8]] = match (entry.kind, parts) {
         (None | Some(Kind::Foreign), _) => return Vec::new(),
         (Some(Kind::String), _) => &[b"GET", name],
-        (Some(Kind::Hash), Parts::All) => &[b"HGETALL", name],
-        (Some(Kind::List), Parts::All) => &[b"LRANGE", name, b"0", b"-1"],
-        (Some(Kind::Set), Parts::All) => &[b"SMEMBERS", name],
-        (Some(Kind::SortedSet), Parts::All) => &[b"ZRANGE", name, b"0", b"-1", b"WITHSCORES"],
         (Some(kind), Parts::Members(members)) => {
             let one = |member: &Bytes| match kind {
                 Kind::List => {
@@ -73,12 +75,24 @@ fn request(batch: &mut Batch, key: &Key, entry: &Entry, parts: &Parts) -> Vec<us
             };
             return members.iter().map(one).collect();
         }
+        (Some(Kind::Hash), _) => &[b"HGETALL", name],
+        (Some(Kind::List), _) => &[b"LRANGE", name, b"0", b"-1"],
+        (Some(Kind::Set), _) => &[b"SMEMBERS", name],
+        (Some(Kind::SortedSet), _) => &[b"ZRANGE", name, b"0", b"-1", b"WITHSCORES"],
     };
     vec![batch.add(db, whole)]
 }
 
-pub(super) fn list_position(member: &[u8]) -> Option<i64> {
-    Some(i64::from_be_bytes(member.try_into().ok()?) ^ i64::MIN)
+fn request_ends(batch: &mut Batch, key: &Key, count: usize) -> Vec<usize> {
+    let Some(last) = count.checked_sub(1).map(|last| last.to_string()) else { return Vec::new() };
+    let end =
+        |command| batch.add(key.db(), &[command, key.name(), b"0", last.as_bytes(), b"WITHSCORES"]);
+    [&b"ZRANGE"[..], b"ZREVRANGE"].map(end).into()
+}
+
+fn scored(reply: &Reply) -> Vec<(Bytes, Bytes)> {
+    let members = members(Kind::SortedSet, reply).into_iter();
+    members.filter_map(|(name, score)| Some((name, score?))).collect()
 }
 
 fn value(kind: Kind, reply: &Reply) -> Option<Bytes> {

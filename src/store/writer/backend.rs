@@ -117,6 +117,17 @@ impl<O: Opener> Backend<O> {
         true
     }
 
+    /// Takes the store back at once if only the connection was at fault, as after a pause of this
+    /// process. A store that keeps failing gets no such chance.
+    pub async fn reconnect(&mut self, limit: Duration) {
+        let until = Instant::now() + limit;
+        while !(self.breaker.has_relapsed() || self.revive(true) || self.is_gone())
+            && Instant::now() < until
+        {
+            sleep(Duration::from_millis(1)).await;
+        }
+    }
+
     /// Whether it has failed and a second try has failed too.
     pub fn is_gone(&self) -> bool {
         self.connection.is_none() && self.vigil.failure.lock().is_some()

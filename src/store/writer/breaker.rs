@@ -33,6 +33,11 @@ impl Breaker {
         self.recovered = Some(now);
     }
 
+    /// Whether the last failure came soon after another.
+    pub fn has_relapsed(&self) -> bool {
+        self.relapses > 0
+    }
+
     fn wait(&self) -> Duration {
         self.delay * (1 << self.relapses)
     }

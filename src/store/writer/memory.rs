@@ -6,9 +6,9 @@ use bytes::Bytes;
 
 use super::head::Head;
 use super::peers::Peers;
-use crate::engine::{Key, Millis};
+use crate::engine::{Key, Millis, millis};
 use crate::settings::Settings;
-use crate::store::clock::{micros, millis};
+use crate::store::clock::micros;
 use crate::store::replica::{Ask, Beat, Marker};
 use crate::table::Version;
 

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 
 use backend::Backend;
 pub use fault::Fault;
@@ -46,7 +46,6 @@ const UNSURE: &str =
 
 pub struct Writer {
     shared: Arc<Shared>,
-    inbox: mpsc::UnboundedReceiver<Job>,
     queue: Queue,
     database: Backend<Arc<dyn Database>>,
     redis: Option<Backend<(Arc<Shared>, Connector)>>,
@@ -59,6 +58,8 @@ pub struct Writer {
     cause: Option<String>,
     /// Since when the instance has been unable to serve.
     stalled: Option<Instant>,
+    /// Since when that has been for something other than a store's failure.
+    blocked: Option<Instant>,
     /// Since when turns for jobs, and for upkeep, have had to be repeated.
     repeating: [Option<Instant>; 2],
     next_upkeep: Instant,
@@ -66,6 +67,8 @@ pub struct Writer {
     held_since: Option<i64>,
     /// The last turn took the table's lock, or tried to.
     locked: bool,
+    /// The database has just failed, and a new connection may be all that it needs.
+    may_reconnect: bool,
 }
 
 impl Writer {
@@ -77,8 +80,7 @@ impl Writer {
     ) -> Self {
         let delay = shared.settings.recovery_delay;
         Self {
-            inbox,
-            queue: Queue::default(),
+            queue: Queue::new(inbox),
             database: Backend::new(database, delay),
             redis: shared
                 .connector
@@ -89,10 +91,12 @@ impl Writer {
             distrust: None,
             cause: None,
             stalled: None,
+            blocked: None,
             repeating: [None; 2],
             next_upkeep: Instant::now(),
             held_since: None,
             locked: false,
+            may_reconnect: false,
             shared,
         }
     }
@@ -106,7 +110,7 @@ impl Writer {
         }
         let deadline = Instant::now() + GRACE;
         loop {
-            let outcome = match self.turn(Agenda::Upkeep).await {
+            let outcome = match self.turn(&mut Vec::new()).await {
                 Ok(outcome) => outcome,
                 Err(fault) => {
                     Outcome { fault: Some(fault), more: true, ..Outcome::new(Err(self.outage())) }
@@ -130,20 +134,9 @@ impl Writer {
     }
 
     pub async fn run(mut self) {
-        loop {
-            if !self.queue.has_ready()
-                && let Ok(job) = timeout_at(self.next_upkeep, self.inbox.recv()).await
-            {
-                let Some(job) = job else { return };
-                self.queue.push(job);
-            }
-            while let Ok(job) = self.inbox.try_recv() {
-                self.queue.push(job);
-            }
-            let mut batch = self.queue.take_batch();
-            if let Some(at) = batch.iter().position(|job| matches!(job.task, Task::Stop)) {
-                let stop = batch.remove(at);
-                return self.stop(batch, stop).await;
+        while let Some(mut batch) = self.queue.take_batch(self.next_upkeep).await {
+            if let Some(stop) = batch.pop_if(|job| matches!(job.task, Task::Stop)) {
+                return self.stop(stop).await;
             }
             if !batch.is_empty() {
                 self.work(batch).await;
@@ -158,10 +151,10 @@ impl Writer {
         }
     }
 
-    async fn stop(mut self, batch: Vec<Job>, mut stop: Job) {
+    async fn stop(mut self, mut stop: Job) {
         self.memory.stopping = true;
         let deadline = Instant::now() + GRACE;
-        self.work(batch).await;
+        self.work(Vec::new()).await;
         while self.memory.caching && Instant::now() < deadline && !self.is_hopeless() {
             self.work(Vec::new()).await;
             sleep(QUICK_TICK).await;
@@ -185,8 +178,7 @@ impl Writer {
     /// One turn for these jobs, or for upkeep if there are none, and all that follows from it.
     async fn work(&mut self, mut batch: Vec<Job>) {
         let (started, kind) = (Instant::now(), usize::from(batch.is_empty()));
-        let agenda = if batch.is_empty() { Agenda::Upkeep } else { Agenda::Jobs(&mut batch) };
-        let ended = self.turn(agenda).await;
+        let ended = self.turn(&mut batch).await;
         let is_waiting = !matches!(ended, Ok(Outcome { standing: Ok(Mode::RedisOnly), .. }));
         if let Some(fate) =
             self.memory.fate.take_if(|fate| !(is_waiting && matches!(fate, Fate::Open { .. })))
@@ -213,7 +205,7 @@ impl Writer {
         let mut refusal = None;
         match outcome.standing {
             Ok(mode) if !outcome.uncopied => {
-                self.stalled = None;
+                (self.stalled, self.blocked) = (None, None);
                 let cause = self.cause.take();
                 self.switch_to(mode, cause);
                 // A write without the table may have replaced what was held.
@@ -247,12 +239,15 @@ impl Writer {
         self.release().await;
     }
 
-    async fn turn(&mut self, agenda: Agenda<'_>) -> Result<Outcome, Fault> {
+    async fn turn(&mut self, batch: &mut Vec<Job>) -> Result<Outcome, Fault> {
         let epoch = self.memory.head.as_ref().map_or(0, |head| head.epoch);
         if let Some((_, cause)) =
             self.shared.suspicion.lock().take().filter(|(sent_in, _)| *sent_in >= epoch)
         {
             self.distrust.get_or_insert(cause);
+        }
+        if std::mem::take(&mut self.may_reconnect) {
+            self.database.reconnect(self.shared.settings.database_timeout / 10).await;
         }
         // With nothing else to serve from, a store is used as soon as it answers.
         let is_unavailable = self.mode == Some(Mode::Unavailable);
@@ -272,6 +267,10 @@ impl Writer {
         if let Some(replica) = &replica {
             *shared.layout.lock() = replica.layout().map(Arc::new);
         }
+        let agenda = match batch.is_empty() {
+            true => Agenda::Upkeep,
+            false => Agenda::Jobs(batch, &mut self.queue),
+        };
         match (&mut self.database.connection, replica) {
             (Some(table), replica) => {
                 self.locked = true;
@@ -312,6 +311,7 @@ impl Writer {
     fn abandon(&mut self, batch: Vec<Job>, fault: Fault, started: Instant, kind: usize) {
         let settings = &self.shared.settings;
         let repeated = self.repeating[kind].get_or_insert(started).elapsed();
+        let is_conflict = matches!(fault, Fault::Table(TableError::Conflict(_)));
         let (fault, is_unsure) = match fault {
             Fault::Unsure(fault) => (*fault, true),
             Fault::Table(TableError::Conflict(cause)) if repeated > settings.database_timeout => {
@@ -337,6 +337,7 @@ impl Writer {
                 .get_or_insert(started.max(Instant::now().checked_sub(longest).unwrap_or(started)));
         }
         self.suffer(fault);
+        self.may_reconnect &= !is_conflict;
     }
 
     /// Takes a store that has failed out of use.
@@ -348,6 +349,7 @@ impl Writer {
             Fault::Table(error) => {
                 self.shared.cache.close();
                 self.database.fail(error.to_string());
+                self.may_reconnect = true;
             }
             Fault::Redis(_) | Fault::OtherStore => {
                 self.redis.iter_mut().for_each(|redis| redis.fail(fault.to_string()));
@@ -365,7 +367,8 @@ impl Writer {
         // A long wait for the lock must leave the other instance some time to step aside.
         let earliest = Instant::now().checked_sub(settings.database_timeout).unwrap_or(started);
         let since = *self.stalled.get_or_insert(started.max(earliest));
-        if !self.is_hopeless() && since.elapsed() <= patience {
+        let is_news = self.blocked.get_or_insert_with(Instant::now).elapsed() < 3 * TICK;
+        if !self.is_hopeless() && (since.elapsed() <= patience || is_news) {
             self.next_upkeep = self.next_upkeep.min(Instant::now() + QUICK_TICK);
             return None;
         }

@@ -2,14 +2,17 @@
 
 use std::collections::VecDeque;
 
+use tokio::sync::mpsc;
+use tokio::time::{Instant, timeout_at};
+
 use super::memory::Fate;
 use crate::store::job::{Job, Task};
 
 /// About the most commands in one transaction.
 const MAX_BATCH: usize = 4096;
 
-#[derive(Default)]
 pub struct Queue {
+    inbox: mpsc::UnboundedReceiver<Job>,
     ready: VecDeque<Job>,
     /// These wait for background work, or for another instance.
     parked: Vec<Job>,
@@ -20,23 +23,34 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn push(&mut self, job: Job) {
-        self.ready.push_back(job);
+    pub fn new(inbox: mpsc::UnboundedReceiver<Job>) -> Self {
+        let (ready, parked, held, unanswered) = Default::default();
+        Self { inbox, ready, parked, held, unanswered }
     }
 
-    pub fn has_ready(&self) -> bool {
-        !self.ready.is_empty()
-    }
-
-    /// The jobs for one turn. A chore has a turn to itself.
-    pub fn take_batch(&mut self) -> Vec<Job> {
-        let mut commands = 0;
-        let fits = |job: &&Job| {
-            commands += job.commands().len().max(1);
-            commands <= MAX_BATCH && !matches!(job.task, Task::Chore(..))
+    /// The jobs for one turn, or none by `deadline`. `None` once no more can come.
+    pub async fn take_batch(&mut self, deadline: Instant) -> Option<Vec<Job>> {
+        let first = match self.ready.pop_front() {
+            Some(job) => job,
+            None => match timeout_at(deadline, self.inbox.recv()).await {
+                Ok(job) => job?,
+                Err(_) => return Some(Vec::new()),
+            },
         };
-        let count = self.ready.iter().take_while(fits).count().max(1).min(self.ready.len());
-        self.ready.drain(..count).collect()
+        let mut batch = vec![first];
+        self.top_up(&mut batch);
+        Some(batch)
+    }
+
+    /// Adds the jobs that have come since, as far as they fit.
+    pub fn top_up(&mut self, batch: &mut Vec<Job>) {
+        self.ready.extend(std::iter::from_fn(|| self.inbox.try_recv().ok()));
+        let mut total: usize = batch.iter().map(size).sum();
+        let mut fits = |job: &mut Job| {
+            total += size(job);
+            total <= MAX_BATCH
+        };
+        batch.extend(std::iter::from_fn(|| self.ready.pop_front_if(&mut fits)));
     }
 
     /// Ends a turn that went through.
@@ -93,5 +107,13 @@ impl Queue {
     pub fn fail_all(&mut self, error: &str) {
         let waiting = self.ready.drain(..).chain(self.parked.drain(..)).chain(self.held.drain(..));
         waiting.chain(self.unanswered.drain(..)).for_each(|job| job.fail(error));
+    }
+}
+
+fn size(job: &Job) -> usize {
+    match job.task {
+        // These have a turn to themselves.
+        Task::Chore(..) | Task::Stop => MAX_BATCH,
+        _ => job.commands().len().max(1),
     }
 }

@@ -189,6 +189,12 @@ pub fn statement(op: Op) -> Statement {
             &["key_id", "id"],
             members!("SELECT m.key_id, m.id, m.part, m.name, m.value", same!("m", "id")),
         ),
+        Op::Lowest => (&[],
+            "SELECT TOP (?2) name, value FROM dbo.respite_members
+             WHERE key_id = CAST(?1 AS varchar(34)) ORDER BY id"),
+        Op::Highest => (&[],
+            "SELECT TOP (?2) name, value FROM dbo.respite_members
+             WHERE key_id = CAST(?1 AS varchar(34)) ORDER BY id DESC"),
         Op::Journal => (&[],
             "SELECT TOP (?3) id, name, version FROM dbo.respite_keys
              WHERE version >= ?1 AND (version > ?1 OR id > CAST(?2 AS varchar(34))) ORDER BY version, id"),

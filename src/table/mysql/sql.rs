@@ -121,6 +121,10 @@ pub fn statement(op: Op) -> Statement {
         ),
         Op::Members => any(MEMBERS, "key_id = ?1"),
         Op::NamedMembers => any(MEMBERS, "key_id = ?1 AND id = ?2"),
+        Op::Lowest =>
+            once("SELECT name, value FROM respite_members WHERE key_id = ?1 ORDER BY id LIMIT ?2"),
+        Op::Highest =>
+            once("SELECT name, value FROM respite_members WHERE key_id = ?1 ORDER BY id DESC LIMIT ?2"),
         Op::Journal => once(
             "SELECT id, name, version FROM respite_keys FORCE INDEX (version)
              WHERE version > ?1 OR version = ?1 AND id > ?2 ORDER BY version, id LIMIT ?3"

@@ -73,6 +73,10 @@ pub fn statement(op: Op) -> &'static str {
         Op::NamedMembers =>
             "SELECT w.*, m.* FROM unnest($1, $2) w(key_id, id), LATERAL (SELECT part, name, value
              FROM respite_members WHERE key_id = w.key_id AND id = w.id OFFSET 0) m",
+        Op::Lowest =>
+            "SELECT name, value FROM respite_members WHERE key_id = $1[1] ORDER BY id LIMIT $2[1]",
+        Op::Highest =>
+            "SELECT name, value FROM respite_members WHERE key_id = $1[1] ORDER BY id DESC LIMIT $2[1]",
         Op::Journal =>
             "SELECT id, name, version FROM respite_keys WHERE (version, id) > ($1[1], $2[1])
              ORDER BY version, id LIMIT $3[1]",

@@ -104,7 +104,11 @@ pub fn lock(db: &Connection, clock: impl FnOnce() -> Duration) -> TableResult<Op
 
 pub fn run(db: &Connection, batch: Batch) -> TableResult<Batch> {
     let mut answers = Batch::default();
-    for (op, rows) in batch.rows {
+    let put = batch.rows.get(&Op::PutRows).map(Vec::len);
+    for (op, mut rows) in batch.rows {
+        if op == Op::PutKeys {
+            rows = unless_changed(db, &sql::RENEW_KEY, rows)?;
+        }
         let mut statement = db.prepare_cached(sql::statement(op))?;
         let found = answers.rows.entry(op).or_default();
         for mut row in rows {
@@ -118,10 +122,23 @@ pub fn run(db: &Connection, batch: Batch) -> TableResult<Batch> {
             }
         }
     }
-    if batch.commit {
+    let is_all_put = put.is_some() && put == answers.rows.get(&Op::PutRows).map(Vec::len);
+    answers.commit = batch.commit || is_all_put;
+    if answers.commit {
         query(db, "COMMIT", &[])?;
     }
     Ok(answers)
+}
+
+/// Runs a statement for each row, and gives back those for which it changed nothing.
+fn unless_changed(db: &Connection, sql: &str, rows: Vec<Row>) -> TableResult<Vec<Row>> {
+    let (mut statement, mut left) = (db.prepare_cached(sql)?, Vec::new());
+    for row in rows {
+        if statement.execute(params_from_iter(&row))? == 0 {
+            left.push(row);
+        }
+    }
+    Ok(left)
 }
 
 pub fn unlock(db: &Connection) -> TableResult<()> {

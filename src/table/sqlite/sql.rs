@@ -1,5 +1,6 @@
 //! SQLite's statements. Each runs once for every row that goes in.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use crate::table::key_row::COLUMNS;
@@ -57,6 +58,19 @@ static PUT_KEYS: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
+/// Tried before [`Op::PutKeys`], which writes to the index of every column that it names.
+pub static RENEW_KEY: LazyLock<String> = LazyLock::new(|| {
+    let each = |places: Range<usize>, sign: &str| -> Vec<_> {
+        places.map(|at| format!("{} {sign} ?{}", COLUMNS[at], at + 1)).collect()
+    };
+    let indexed = COLUMNS.len() - 3;
+    format!(
+        "UPDATE respite_keys SET {} WHERE id = ?1 AND {}",
+        each(2..indexed, "=").join(", "),
+        each(indexed..COLUMNS.len(), "IS").join(" AND ")
+    )
+});
+
 #[rustfmt::skip]
 pub fn statement(op: Op) -> &'static str {
     match op {
@@ -69,6 +83,10 @@ pub fn statement(op: Op) -> &'static str {
         Op::Members => "SELECT key_id, id, part, name, value FROM respite_members WHERE key_id = ?1",
         Op::NamedMembers =>
             "SELECT key_id, id, part, name, value FROM respite_members WHERE key_id = ?1 AND id = ?2",
+        Op::Lowest =>
+            "SELECT name, value FROM respite_members WHERE key_id = ?1 ORDER BY id LIMIT ?2",
+        Op::Highest =>
+            "SELECT name, value FROM respite_members WHERE key_id = ?1 ORDER BY id DESC LIMIT ?2",
         Op::Journal =>
             "SELECT id, name, version FROM respite_keys WHERE (version, id) > (?1, ?2)
              ORDER BY version, id LIMIT ?3",

@@ -5,6 +5,7 @@ use tracing::info;
 use super::{Fault, Purpose, Turn, Walk, each};
 use crate::engine::{Key, Parts};
 use crate::store::replica::CatchUp;
+use crate::store::writer::head::Head;
 use crate::table::Position;
 
 /// A gap of more keys than this is closed by a catch-up, while the table serves.
@@ -29,8 +30,24 @@ impl Turn<'_> {
         if gap.len() > MAX_GAP {
             return Ok(false);
         }
+        self.annul_if_outrun(&gap).await?;
         self.overrule(gap.into_iter().map(|(_, key)| key).collect()).await?;
         Ok(true)
+    }
+
+    /// An instance without the table may have written on, not knowing of the last commit. Nobody
+    /// has read that commit, so if one of its keys must give way, all do: half a `RENAME` is wrong.
+    async fn annul_if_outrun(&mut self, gap: &[(Position, Key)]) -> Result<(), Fault> {
+        let Head { counter, stamp, .. } = self.head;
+        let last = gap.iter().filter(|(at, _)| at.version == counter).map(|(_, key)| key);
+        let replica = self.replica()?;
+        replica.claim(last.clone()).await?;
+        let newest = last.clone().filter_map(|key| replica.glances.get(key)).map(|seen| seen.note);
+        let Some(note) = newest.max().filter(|note| *note > stamp) else { return Ok(()) };
+        for key in last {
+            replica.glances.entry(key.clone()).and_modify(|glance| glance.note = note);
+        }
+        Ok(())
     }
 
     async fn overrule(&mut self, keys: Vec<Key>) -> Result<(), Fault> {
@@ -46,7 +63,8 @@ impl Turn<'_> {
         let (marker, pending) = (replica.view.marker.clone(), replica.view.pending.clone());
         let start = CatchUp { version: marker.counter + 1, ..CatchUp::default() };
         let mut place = marker.catch_up.clone().unwrap_or(start);
-        if place.version > 1 && place.version <= forgotten && place.purged < forgotten {
+        let lacked = place.version.max(marker.age() + 1);
+        if lacked > 1 && lacked <= forgotten && place.purged < forgotten {
             (place.purge, place.purged) = (Some(Walk::default()), forgotten);
         }
         // Tombstones that are gone by now cannot matter to what is copied from now on.

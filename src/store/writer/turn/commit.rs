@@ -7,8 +7,9 @@ use futures_util::future::select;
 
 use super::loose::Rescue;
 use super::{Fault, Turn, finish};
+use crate::engine::millis;
 use crate::store::Mode;
-use crate::store::clock::{micros, millis};
+use crate::store::clock::micros;
 use crate::store::replica::Marker;
 use crate::store::writer::head::{Head, Member};
 use crate::store::writer::memory::Fate;
@@ -171,11 +172,12 @@ impl Turn<'_> {
             (self.stamp(), self.head.epoch, self.head.counter, !self.head.fallen);
         let old = self.replica()?.view.marker.clone();
         Ok(match ready {
-            true => Marker { stamp, epoch, ready, counter, catch_up: None, ..old },
+            true => Marker { stamp, epoch, ready, counter, remnant: 0, catch_up: None, ..old },
             false => Marker {
                 stamp,
                 epoch,
                 ready,
+                remnant: if old.age() == 0 { counter } else { old.remnant },
                 catch_up: self.catch_up.take().or(old.catch_up),
                 ..old
             },

@@ -56,9 +56,9 @@ impl Case<'_> {
         let in_redis = glance.entry.kind.is_some();
         let redis_is_behind = stored.version > marker.counter;
         // A Redis this old may hold keys that were deleted since.
-        let redis_is_ancient = (1..head.forgotten).contains(&marker.counter);
+        let redis_is_ancient = (1..head.forgotten).contains(&marker.age());
         let note_is_newer =
-            !redis_is_behind || (stored.version <= head.copied && note > head.stamp);
+            stored.version <= marker.age() || (stored.version <= head.copied && note > head.stamp);
         if write_is_lost {
             give_up
         } else if is_stale {

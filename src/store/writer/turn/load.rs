@@ -22,6 +22,7 @@ impl Turn<'_> {
                 None => self.keyspace.insert(key, Slot { entry: foreign(), change: None }),
             }
         }
+        more.retain(|(key, parts)| !self.recall_more(key, parts));
         if !more.is_empty() {
             let entries = match &mut self.table {
                 Some(table) => {
@@ -99,7 +100,7 @@ impl Turn<'_> {
         else {
             return false;
         };
-        known.version = version;
+        (known.version, known.recalled) = (version, true);
         let mut in_redis =
             Entry { kind: entry.kind, len: entry.len, deadline: entry.deadline, ..Entry::ABSENT };
         let mut slot = Slot { entry, change: None };
@@ -116,6 +117,12 @@ impl Turn<'_> {
         }
         self.keyspace.insert(key.clone(), slot);
         true
+    }
+
+    fn recall_more(&mut self, key: &Key, parts: &Parts) -> bool {
+        let is_kept = self.known.get(key).is_some_and(|known| known.recalled && known.busy);
+        let recalled = is_kept.then(|| self.shared.cache.recall(key, parts)).flatten();
+        recalled.map(|(entry, _)| self.keyspace.extend(key, entry)).is_some()
     }
 
     /// Takes the claim in Redis, and looks there at those keys that are new to it.

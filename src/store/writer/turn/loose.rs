@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::{Agenda, Fault, Outcome, Purpose, Turn, each, serve};
-use crate::engine::{Key, Parts, Slot};
-use crate::store::clock::{micros, millis};
+use crate::engine::{Key, Parts, Slot, millis};
+use crate::store::clock::micros;
 use crate::store::gate::Gate;
 use crate::store::replica::{Copy, Glance, Marker, Replica};
 use crate::store::writer::head::Head;
@@ -44,7 +44,10 @@ pub async fn without_table(
         return Ok(Outcome::new(Err(objection)));
     }
     match agenda {
-        Agenda::Jobs(jobs) => turn.serve(jobs, serve::wants(jobs, shared.rules())).await?,
+        Agenda::Jobs(jobs, _) => {
+            let wants = serve::wants(jobs, shared.rules());
+            turn.serve(jobs, wants).await?;
+        }
         Agenda::Upkeep => {
             let due = std::mem::take(&mut turn.replica()?.view.due);
             turn.load(each(due, &Parts::NONE), Purpose::Upkeep).await?;

@@ -25,6 +25,7 @@ pub use walk::Walk;
 use super::Fault;
 use super::head::Head;
 use super::memory::Memory;
+use super::queue::Queue;
 use crate::engine::{Key, Keyspace, Parts};
 use crate::store::cache::Unsaved;
 use crate::store::job::Job;
@@ -36,7 +37,8 @@ type Wants = BTreeMap<Key, Parts>;
 
 /// What a turn is for.
 pub enum Agenda<'a> {
-    Jobs(&'a mut [Job]),
+    /// These, and any that reach the queue while the turn waits for the lock.
+    Jobs(&'a mut Vec<Job>, &'a mut Queue),
     /// A step of whatever background work is due.
     Upkeep,
 }
@@ -80,6 +82,8 @@ struct Known {
     record: bool,
     /// The cache has marked the key busy, and gets the result.
     busy: bool,
+    /// It came from the cache, which may have more of it.
+    recalled: bool,
     /// Something besides touches has changed it.
     altered: bool,
     touches: Option<Unsaved>,

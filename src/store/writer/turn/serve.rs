@@ -9,6 +9,10 @@ use crate::store::job::{Answer, Command, Job, Task, Verdict, Watched};
 /// After this many microseconds the rest waits for another turn, so that leases are renewed.
 const LONGEST_RUN: i64 = 100_000;
 
+/// A script that goes from member to member would run once for each, so after this many runs
+/// keys are loaded whole.
+const PARTIAL_RUNS: usize = 8;
+
 const MAY_BE_EVICTED: &str =
     "ERR respite: the database is down, and Redis may have evicted this key";
 const CANNOT_WATCH: &str = "ERR respite: WATCH works only on protected keys";
@@ -42,10 +46,25 @@ fn add_wants(wants: &mut Wants, job: &Job, rules: Rules) {
     named.into_iter().for_each(|key| add_want(wants, key, Parts::NONE));
 }
 
+/// What the jobs' scripts will probably need, now that the sizes of their keys are known.
+fn guesses(jobs: &[Job], keyspace: &Keyspace) -> Wants {
+    let mut wants = Wants::new();
+    let is_ours = |job: &&Job| !matches!(job.task, Task::Transaction { relayed: true, .. });
+    for Command { db, spec, request } in jobs.iter().filter(is_ours).flat_map(Job::commands) {
+        for want in commands::guesses(keyspace, *db, spec, &request.args()) {
+            if let Want::Key(key, parts) = want {
+                add_want(&mut wants, key, parts);
+            }
+        }
+    }
+    wants
+}
+
 impl Turn<'_> {
     /// Gives each job a verdict, unless it must wait for a later turn.
     pub(super) async fn serve(&mut self, jobs: &mut [Job], wants: Wants) -> Result<(), Fault> {
         self.load(wants, Purpose::Use).await?;
+        self.load(guesses(jobs, &self.keyspace), Purpose::Use).await?;
         // Redis must have all that the turn has changed when it runs a command, and a watch must
         // see all of it.
         jobs.sort_by_key(|job| match job.task {
@@ -112,8 +131,9 @@ impl Turn<'_> {
         &mut self,
         step: impl Fn(&mut Keyspace) -> Outcome<T>,
     ) -> Result<Option<T>, Fault> {
-        let mut last = Vec::new();
+        let (mut last, mut runs) = (Vec::new(), 0);
         loop {
+            runs += 1;
             let missing = match step(&mut self.keyspace) {
                 Ok(result) => return Ok(Some(result)),
                 Err(Stop::Missing(missing)) if missing != last => missing,
@@ -122,6 +142,9 @@ impl Turn<'_> {
             let mut wants = Wants::new();
             for want in missing.iter().cloned() {
                 match want {
+                    Want::Key(key, _) if runs > PARTIAL_RUNS => {
+                        add_want(&mut wants, key, Parts::All)
+                    }
                     Want::Key(key, parts) => add_want(&mut wants, key, parts),
                     Want::Names(db) => self.load_names(db).await?,
                 }

@@ -30,7 +30,7 @@ pub async fn with_table<'a>(
     table: &'a mut dyn Table,
     mut replica: Option<&'a mut Replica>,
     distrust: Option<&str>,
-    agenda: Agenda<'_>,
+    mut agenda: Agenda<'_>,
 ) -> Result<Outcome, Fault> {
     let started = shared.clock.uptime();
     let mut locked = lock(table, replica.as_deref_mut()).await?;
@@ -43,8 +43,11 @@ pub async fn with_table<'a>(
     let is_alone = head.live_members(shared.clock.now()).all(|(id, _)| *id == memory.peers.me);
     table.allow_silence(if is_alone { SILENCE_WHEN_ALONE } else { Duration::ZERO });
 
-    let wants = match &agenda {
-        Agenda::Jobs(jobs) => serve::wants(jobs, shared.rules()),
+    let wants = match &mut agenda {
+        Agenda::Jobs(jobs, queue) => {
+            queue.top_up(jobs);
+            serve::wants(jobs, shared.rules())
+        }
         Agenda::Upkeep => Default::default(),
     };
     if let Some(replica) = &mut replica {
@@ -74,7 +77,7 @@ pub async fn with_table<'a>(
     let obstacle = turn.obstacle();
     let mut served = false;
     match agenda {
-        Agenda::Jobs(list) if is_free && obstacle.is_none() => {
+        Agenda::Jobs(list, _) if is_free && obstacle.is_none() => {
             turn.load_edits().await?;
             turn.serve(list, wants).await?;
             served = true;

@@ -2,9 +2,9 @@
 
 use jiff::{Timestamp, tz::TimeZone};
 
-use super::{Fault, Purpose, Turn, Wants, each};
-use crate::engine::{Key, Millis, Parts};
-use crate::store::clock::{micros, millis};
+use super::{Fault, Purpose, Turn, Wants, add_want, each};
+use crate::engine::{Key, Millis, Parts, millis};
+use crate::store::clock::micros;
 use crate::table::{Position, Swept, parse_zone};
 
 /// The most keys whose touches one turn saves.
@@ -30,7 +30,9 @@ impl Turn<'_> {
         if self.caches {
             let wanted = self.shared.cache.take_wanted(self.memory.page);
             self.outcome.more |= wanted.len() == self.memory.page;
-            self.load(wanted.into_iter().collect(), Purpose::Use).await?;
+            let mut wants = Wants::new();
+            wanted.into_iter().for_each(|(key, parts)| add_want(&mut wants, key, parts));
+            self.load(wants, Purpose::Use).await?;
         }
         if self.head.is_unsettled() && self.can_settle() {
             self.outcome.more = true;
