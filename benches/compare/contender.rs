@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use crate::load::Load;
 use crate::support::{
-    Client, Database, Dialect, Launch, Port, Process, Redis, Respite, SqlServer, scratch, show,
+    Client, Cluster, Database, Dialect, Launch, Port, Process, Redis, Respite, SqlServer, certify,
+    scratch, show, wait_until,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,6 +16,10 @@ pub enum Kind {
     /// This many instances of respite.
     WithRedis(Dialect, usize),
     Alone(Dialect),
+    /// These three are on SQLite.
+    WithCluster,
+    WithRedisDown,
+    WithTls,
     Relay,
     Twemproxy,
     HaProxy,
@@ -29,6 +34,9 @@ impl fmt::Display for Kind {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::WithRedis(..) | Self::Alone(_) | Self::Relay => "respite",
+            Self::WithCluster => "respite on a Cluster",
+            Self::WithRedisDown => "respite with Redis down",
+            Self::WithTls => "respite with TLS",
             Self::Twemproxy => "twemproxy",
             Self::HaProxy => "HAProxy",
             Self::Predixy => "Predixy",
@@ -54,13 +62,14 @@ pub struct Contender {
     instances: Vec<Respite>,
     proxy: Option<(Process, Port)>,
     redis: Option<Redis>,
+    _cluster: Option<Cluster>,
     database: Option<Database>,
 }
 
 impl Contender {
     pub fn start(kind: Kind, load: &Load) -> Self {
         let redis = match kind {
-            Kind::Alone(_) | Kind::Pgbench(_) => None,
+            Kind::Alone(_) | Kind::Pgbench(_) | Kind::WithCluster => None,
             Kind::SyncedRedis => {
                 Some(Redis::with_options(&["--appendonly", "yes", "--appendfsync", "always"]))
             }
@@ -72,33 +81,47 @@ impl Contender {
             Kind::WithRedis(dialect, _) | Kind::Alone(dialect) => {
                 Some(Database::with_server(dialect, SqlServer::durable))
             }
+            Kind::WithCluster | Kind::WithRedisDown | Kind::WithTls => {
+                Some(Database::new(Dialect::Sqlite))
+            }
             _ => None,
         };
+        let cluster = (kind == Kind::WithCluster).then(|| Cluster::start(3));
         let url = database.as_ref().map_or("none".into(), Database::url);
         let mut launch = Launch::with_defaults().set("database", url);
-        if let Some(redis) = &redis {
-            launch = launch.set("redis", redis.url());
+        if let Some(url) = redis.as_ref().map(Redis::url).or(cluster.as_ref().map(Cluster::url)) {
+            launch = launch.set("redis", url);
         }
         let instances = match kind {
             Kind::WithRedis(_, count) => (0..count).map(|_| launch.start()).collect(),
-            Kind::Alone(_) | Kind::Relay => vec![launch.start()],
+            Kind::Pgbench(_) => Vec::new(),
+            _ if database.is_some() || kind == Kind::Relay => vec![launch.start()],
             _ => Vec::new(),
         };
         let proxy = redis.as_ref().and_then(|redis| start_proxy(kind, redis.address()));
-        let contender = Self { kind, instances, proxy, redis, database };
+        let mut contender = Self { kind, instances, proxy, redis, _cluster: cluster, database };
         contender.settle();
         match (kind, &contender.database) {
             (Kind::Pgbench(_), Some(database)) => load.fill_table(database),
             _ => load.fill(contender.fronts()[0].1),
         }
+        match (kind, &mut contender.instances[..]) {
+            (Kind::WithRedisDown, _) => contender.redis = None,
+            (Kind::WithTls, [respite]) => turn_on_tls(respite),
+            _ => {}
+        }
         contender
     }
 
     fn settle(&self) {
-        match self.kind {
-            Kind::WithRedis(..) => self.instances.iter().for_each(|one| one.wait_for_mode("redis")),
-            Kind::Alone(_) => self.instances[0].wait_for_mode("table"),
-            _ => {}
+        let mode = match self.kind {
+            Kind::Relay => return,
+            Kind::WithCluster => "redis",
+            _ if self.redis.is_some() => "redis",
+            _ => "table",
+        };
+        for instance in &self.instances {
+            wait_until(mode, || instance.modes().last().is_some_and(|last| last == mode));
         }
     }
 
@@ -121,7 +144,7 @@ impl Contender {
         let (cpu_before, modes_before) = (cpu_time(), modes());
         let outcome = match (self.kind, &self.database) {
             (Kind::Pgbench(clients), Some(database)) => load.send_sql(database, clients, seconds),
-            _ => load.send_commands(&addresses, seconds),
+            _ => load.send_commands(&addresses, seconds, self.kind == Kind::WithTls),
         };
         // Work that was put off, such as saving touches, is charged here and not to the next in turn.
         std::thread::sleep(Duration::from_secs(1));
@@ -135,6 +158,15 @@ impl Contender {
             memory: processes.iter().map(|process| process.memory()).sum(),
         }
     }
+}
+
+fn turn_on_tls(respite: &mut Respite) {
+    let folder = scratch();
+    let [_, cert, key] = certify(folder.path(), "respite", "IP:127.0.0.1");
+    respite.stop();
+    respite.launch =
+        respite.launch.clone().set("tls_cert", cert.display()).set("tls_key", key.display());
+    respite.restart();
 }
 
 fn start_proxy(kind: Kind, redis: SocketAddr) -> Option<(Process, Port)> {

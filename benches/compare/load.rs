@@ -88,9 +88,9 @@ impl Load {
         FIRST + self.sessions - 1
     }
 
-    pub fn send_commands(&self, addresses: &[SocketAddr], seconds: u32) -> Outcome {
+    pub fn send_commands(&self, addresses: &[SocketAddr], seconds: u32, tls: bool) -> Outcome {
         let outcomes: Vec<_> = thread::scope(|scope| {
-            let drive = |&address| scope.spawn(move || self.memtier(address, seconds));
+            let drive = |&address| scope.spawn(move || self.memtier(address, seconds, tls));
             let drivers: Vec<_> = addresses.iter().cycle().take(self.drivers).map(drive).collect();
             drivers.into_iter().map(|driver| driver.join().unwrap()).collect()
         });
@@ -101,7 +101,7 @@ impl Load {
         }
     }
 
-    fn memtier(&self, address: SocketAddr, seconds: u32) -> Outcome {
+    fn memtier(&self, address: SocketAddr, seconds: u32, tls: bool) -> Outcome {
         // A key stands in as the value too: it is text, and differs each time.
         let commands: &[_] = match self.mix {
             Mix::Page => &[
@@ -128,6 +128,7 @@ impl Load {
             "--randomize",
             "--json-out-file=out",
         ]);
+        memtier.args(if tls { &["--tls", "--tls-skip-verify"][..] } else { &[] });
         for (command, ratio) in commands {
             memtier.args([format!("--command={command}"), format!("--command-ratio={ratio}")]);
         }

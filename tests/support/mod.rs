@@ -6,6 +6,7 @@
 #![allow(dead_code, unused_imports, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 pub mod agreement;
+mod certificate;
 mod client;
 mod cluster;
 mod crowd;
@@ -25,6 +26,7 @@ mod visitor;
 
 use std::time::{Duration, Instant};
 
+pub use self::certificate::certify;
 pub use self::client::{Client, show, text};
 pub use self::cluster::Cluster;
 pub use self::crowd::Crowd;
