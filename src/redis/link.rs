@@ -200,8 +200,8 @@ impl Driver {
 
     /// Makes the next write of everything queued, if there is anything.
     fn take_queue(&mut self) -> bool {
-        let queued = self.queue.borrow().bytes.len();
-        if queued == 0 || (queued < WORTH_A_WRITE && !self.waiters.is_empty()) {
+        let is_small = self.queue.borrow().bytes.len() < WORTH_A_WRITE;
+        if self.queue.borrow().waiters.is_empty() || (is_small && !self.waiters.is_empty()) {
             return false;
         }
         if self.waiters.is_empty() {

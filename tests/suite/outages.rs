@@ -98,6 +98,51 @@ fn an_old_dump_revives_nothing_that_expired_or_was_deleted(dialect: Dialect) {
     }
 }
 
+/// The tombstone is gone by the time that Redis returns, and so is Redis's marker.
+#[test]
+fn a_flush_of_one_database_hides_no_old_keys_in_another() {
+    for (flushed, spared) in [(0, 1), (1, 0)] {
+        let launch = Launch::new().set("retention", "1s").set("sweep_interval", "100ms");
+        let site = Site::start_with(Database::new(Dialect::Sqlite), 1, &[Need::Links], &launch);
+        let (mut client, mut direct) = (site.instances[0].client(), site.redis.client());
+        for db in [flushed, spared] {
+            client.pipeline([format!("SELECT {db}"), "MSET revoked 1 kept 1".into()]);
+        }
+        site.redis_links[0].cut();
+        client.check("DEL revoked", "1");
+        let mut sql = site.database().sql();
+        wait_until("the sweep", || sql.number("select count(*) from respite_keys") == 3);
+        direct.pipeline([
+            format!("SELECT {flushed}"),
+            "FLUSHDB".into(),
+            format!("SELECT {spared}"),
+        ]);
+        site.redis_links[0].mend();
+        site.wait_for_health();
+        for client in [&mut client, &mut direct] {
+            client.check("MGET revoked kept", "[nil, '1']");
+        }
+    }
+}
+
+#[test]
+fn a_lost_connection_to_the_database_is_no_outage() {
+    let launch = Launch::new().set("database_timeout", "10m").set("lease", "2s");
+    let site = Site::start_with(Database::private(Dialect::Postgres), 1, &[], &launch);
+    let (before, mut client) = (site.instances[0].modes(), site.instances[0].client());
+    let ours = "from pg_stat_activity where application_name = 'respite'";
+    let mut admin = site.database().server().admin();
+    let old = admin.number(&format!("select pid {ours}"));
+    // The loss of a connection younger than half a lease counts as an outage.
+    sleep(Duration::from_secs(1));
+    admin.run(&format!("select pg_terminate_backend({old})"));
+    wait_until("a new connection", || {
+        admin.number(&format!("select count(*) {ours} and pid <> {old}")) == 1
+    });
+    client.check("INCR visits", "1");
+    assert_eq!(site.instances[0].modes(), before);
+}
+
 fn a_touch_reaches_the_table_by_itself(dialect: Dialect) {
     let mut site = Site::start(dialect, 1, &[]);
     let mut client = site.instances[0].client();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
+use super::marker::CLAIM;
 use super::{Batch, Fault, Replica, malformed};
 use crate::engine::{Entry, Key, Kind, Parts, list_member, list_position};
 use crate::protocol::{Reply, format_double};
@@ -26,7 +27,7 @@ impl Replica {
         let replies = match &mut self.shards {
             _ if batch.count == 0 => Vec::new(),
             Some(shards) => shards.call(batch).await?,
-            None => self.call(batch).await?,
+            None => self.call_under_claim(batch).await?,
         };
         let read = plans.into_iter().map(|(mut entry, places, parts, ends)| {
             let mut replies = places.into_iter().map(|at| &replies[at]);
@@ -53,6 +54,13 @@ impl Replica {
             Ok(entry)
         });
         read.collect()
+    }
+
+    /// Redis may have gone back to older data since the claim, which would then be gone too.
+    async fn call_under_claim(&mut self, mut batch: Batch) -> Result<Vec<Reply>, Fault> {
+        let holder = batch.add(0, &[b"HGET", CLAIM.as_bytes(), b"token"]);
+        let replies = self.call(batch).await?;
+        if replies[holder] == Reply::bulk(self.token()) { Ok(replies) } else { Err(Fault::Retry) }
     }
 }
 

@@ -75,6 +75,8 @@ struct Vigil {
 pub struct Backend<O: Opener> {
     opener: O,
     pub connection: Option<O::Connection>,
+    /// When the last connection came into use.
+    connected: Instant,
     cause: String,
     breaker: Breaker,
     vigil: Arc<Vigil>,
@@ -86,6 +88,7 @@ impl<O: Opener> Backend<O> {
         Self {
             opener,
             connection: None,
+            connected: Instant::now(),
             cause: String::new(),
             breaker: Breaker::new(recovery_delay),
             vigil: Arc::default(),
@@ -112,18 +115,22 @@ impl<O: Opener> Backend<O> {
         let Some(Some(Ok(connection))) = self.waiting.join_next().now_or_never() else {
             return false;
         };
-        self.connection = Some(connection);
-        self.breaker.close(Instant::now());
+        (self.connection, self.connected) = (Some(connection), Instant::now());
+        self.breaker.close(self.connected);
         true
     }
 
-    /// Takes the store back at once if only the connection was at fault, as after a pause of this
-    /// process. A store that keeps failing gets no such chance.
-    pub async fn reconnect(&mut self, limit: Duration) {
+    /// Takes the store back within `limit` if only the connection was at fault, as after a pause of
+    /// this process. Not if that one was younger than `least_age`: then the store keeps failing.
+    pub async fn reconnect(&mut self, limit: Duration, least_age: Duration) {
         let until = Instant::now() + limit;
-        while !(self.breaker.has_relapsed() || self.revive(true) || self.is_gone())
-            && Instant::now() < until
-        {
+        if self.connected.elapsed() < least_age {
+            return;
+        }
+        while !self.is_gone() && Instant::now() < until {
+            if self.revive(true) {
+                return self.breaker.pardon();
+            }
             sleep(Duration::from_millis(1)).await;
         }
     }

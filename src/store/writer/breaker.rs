@@ -33,9 +33,9 @@ impl Breaker {
         self.recovered = Some(now);
     }
 
-    /// Whether the last failure came soon after another.
-    pub fn has_relapsed(&self) -> bool {
-        self.relapses > 0
+    /// The last failure was none of the store's.
+    pub fn pardon(&mut self) {
+        (self.relapses, self.recovered) = (0, None);
     }
 
     fn wait(&self) -> Duration {

@@ -30,6 +30,7 @@ use super::job::{Answer, Job, Task};
 use super::replica::{Beat, Marker};
 use super::{Mode, STOPPED, Shared};
 use crate::redis::Connector;
+use crate::settings::Settings;
 use crate::table::{Database, TableError};
 
 /// The application's SQL, and other instances' news, show within this and one turn.
@@ -247,7 +248,8 @@ impl Writer {
             self.distrust.get_or_insert(cause);
         }
         if std::mem::take(&mut self.may_reconnect) {
-            self.database.reconnect(self.shared.settings.database_timeout / 10).await;
+            let Settings { database_timeout, lease, .. } = *self.shared.settings;
+            self.database.reconnect(database_timeout / 10, lease / 2).await;
         }
         // With nothing else to serve from, a store is used as soon as it answers.
         let is_unavailable = self.mode == Some(Mode::Unavailable);

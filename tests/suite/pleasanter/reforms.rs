@@ -169,6 +169,8 @@ fn only_the_rows_asked_for_are_read(dialect: Dialect) {
         client.check(&format!("HGET {id} f7"), "'new'");
         client.check(&format!("HMGET {id} f7 absent"), "['new', nil]");
         client.check_map(&format!("SESSION.GET {id} KEYS f7"), "f7=new");
+        let take = "local v = redis.call('HGET', KEYS[1], ARGV[1]) redis.call('HDEL', KEYS[1], ARGV[1]) return v";
+        client.check_call(&["EVAL", take, "1", &id, "f7"], "'new'");
         let carried = link.carried() - before;
         assert!(carried < VALUE * FIELDS / 4, "{carried} bytes");
         assert!(respite.stop().success());
