@@ -32,6 +32,7 @@ impl Turn<'_> {
             .count();
         let (base, was_in_use) = (self.head.counter, saved.is_some_and(|saved| !saved.fallen));
         if changed > 0 {
+            self.outrank_notes();
             self.head.counter = self.version;
             self.memory.last_version = self.head.counter;
         }

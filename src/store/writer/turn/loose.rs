@@ -102,6 +102,8 @@ impl Turn<'_> {
 
     async fn copy_noted(&mut self, counter: Version) -> Result<bool, Fault> {
         let stamp = self.stamp();
+        // Another instance's unanswered commit may be in the table too, and is older than this.
+        let counter = counter.max(stamp);
         let view = self.replica()?.view.clone();
         let mut marker = Marker { stamp, ..view.marker };
         let is_changed = |key| self.keyspace.slot(key).is_some_and(|slot| slot.change.is_some());

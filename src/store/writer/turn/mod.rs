@@ -151,6 +151,11 @@ impl<'a> Turn<'a> {
         self.replica.as_ref().map(|replica| &replica.view.marker)
     }
 
+    /// A commit that takes in a noted write has a greater version than that write's stamp.
+    fn outrank_notes(&mut self) {
+        self.version = self.version.max(self.marker().map_or(0, |marker| marker.stamp + 1));
+    }
+
     fn identity(&self) -> Option<u64> {
         self.replica.as_ref().map(|replica| replica.identity)
     }

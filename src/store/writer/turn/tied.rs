@@ -60,6 +60,7 @@ pub async fn with_table<'a>(
     for (key, field) in std::mem::take(&mut locked.edits) {
         turn.edits.entry(key).or_default().push(field);
     }
+    turn.outrank_notes();
     let was_fallen = turn.head.fallen;
     turn.assess(&locked, distrust)?;
     turn.steer_cache().await?;
