@@ -32,6 +32,10 @@ impl Connection {
         Self { time_limit, ..self }
     }
 
+    pub fn set_time_limit(&mut self, time_limit: Duration) {
+        self.time_limit = Some(time_limit);
+    }
+
     /// Sends the commands in `raw` and waits for `count` replies. Pushes are set aside.
     pub async fn call(&mut self, raw: &[u8], count: usize) -> Result<Vec<Reply>, RedisError> {
         let replies = self.call_raw(raw, count).await?;

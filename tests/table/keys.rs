@@ -203,7 +203,7 @@ fn the_journal_and_the_names_list_every_key(dialect: Dialect) {
 fn a_large_sorted_set_gives_its_ends(dialect: Dialect) {
     let (mut table, app) = own(dialect);
     let set = |len: i32| {
-        let member = |n: i32| (bytes(&format!("m{n}")), bytes(&(n - 50).to_string()));
+        let member = |n: i32| (bytes(format!("m{n}")), bytes((n - 50).to_string()));
         Entry::whole(Kind::SortedSet, (0..len).map(member))
     };
     let ends = |table: &mut Handle| {

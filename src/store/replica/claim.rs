@@ -1,6 +1,7 @@
 //! The heartbeat, the claim, and what they tell of Redis and of single keys.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -108,7 +109,7 @@ impl Replica {
         keys: Option<Vec<Key>>,
         pending: Option<usize>,
     ) -> Result<(), Fault> {
-        (self.ask, self.claimed) = (ask, false);
+        (self.ask, self.claimed, self.waited) = (ask, false, Duration::ZERO);
         self.glances.clear();
         let (take, keys) = (keys.is_some(), keys.unwrap_or_default());
         let (first, rest) = keys.split_at(keys.len().min(KEYS_AT_ONCE));

@@ -14,9 +14,11 @@ mod shards;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use sha1::{Digest, Sha1};
+use tokio::time::Instant;
 
 use batch::Batch;
 pub use claim::{Ask, Beat, Glance, NEAR, Peer, View};
@@ -48,6 +50,8 @@ pub struct Replica {
     tracking: bool,
     ask: Ask,
     claimed: bool,
+    /// How long this turn has waited for Redis.
+    waited: Duration,
     pub view: View,
     /// The keys under the claim.
     pub glances: BTreeMap<Key, Glance>,
@@ -86,6 +90,7 @@ impl Replica {
             tracking: false,
             ask: Ask::default(),
             claimed: false,
+            waited: Duration::ZERO,
             view: View::default(),
             glances: BTreeMap::new(),
         };
@@ -95,6 +100,7 @@ impl Replica {
 
     /// Fails unless Redis takes writes. `PING` would pass on one that is full or read-only.
     pub async fn probe(&mut self) -> Result<(), Fault> {
+        self.waited = Duration::ZERO;
         let mut batch = Batch::default();
         batch.add(0, &[b"SET", marker::PROBE.as_bytes(), b"1", b"PX", b"60000"]);
         batch.add(0, &[b"DEL", marker::PROBE.as_bytes()]);
@@ -197,7 +203,14 @@ impl Replica {
     /// One reply for each command.
     async fn exchange(&mut self, mut batch: Batch) -> Result<Vec<Reply>, Fault> {
         batch.select(0);
-        Ok(self.connection.call(&batch.raw, batch.count).await?)
+        let (limit, started) = (self.shared.settings.redis_timeout, Instant::now());
+        // Others wait for the table's lock meanwhile, so a turn has one limit for all its calls.
+        let holds_up_others = self.ask.live.iter().flatten().any(|(id, _)| *id != self.ask.id);
+        let spent = if holds_up_others { self.waited.min(limit * 3 / 4) } else { Duration::ZERO };
+        self.connection.set_time_limit(limit - spent);
+        let replies = self.connection.call(&batch.raw, batch.count).await?;
+        self.waited += started.elapsed();
+        Ok(replies)
     }
 
     async fn call(&mut self, batch: Batch) -> Result<Vec<Reply>, Fault> {

@@ -67,8 +67,7 @@ impl Turn<'_> {
         self.note_commit(saved, if for_clients { changed } else { 0 });
 
         if self.replica.as_ref().is_some_and(|replica| replica.is_claimed()) {
-            let marker = self.next_marker()?;
-            let copied = self.copy(marker, false).await;
+            let copied = self.copy_commit().await;
             if copied != Ok(true) {
                 shared.close_gate();
                 (self.outcome.uncopied, self.outcome.more) = (true, true);
@@ -80,6 +79,17 @@ impl Turn<'_> {
         }
         self.conclude(self.caches && !self.outcome.uncopied);
         Ok(())
+    }
+
+    /// Tries twice, for clients would otherwise wait for a turn that needs the table again.
+    async fn copy_commit(&mut self) -> Result<bool, Fault> {
+        let (before, marker) = (self.replica()?.view.marker.clone(), self.next_marker()?);
+        if self.copy(marker.clone(), false).await? {
+            return Ok(true);
+        }
+        // A Cluster may have a part of the first try.
+        let can_repeat = !self.replica()?.is_sharded() && self.look_again(&before).await?;
+        Ok(can_repeat && self.copy(marker, false).await?)
     }
 
     /// After a commit of clients' changes that may or may not have happened.

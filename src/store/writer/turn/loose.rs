@@ -205,8 +205,8 @@ impl Turn<'_> {
         Ok(replica.copy(Copy { marker, notes, ..Copy::default() }).await? && is_first)
     }
 
-    /// A key that expires during the wait voids the copy. Says whether it can be sent again.
-    async fn look_again(&mut self, before: &Marker) -> Result<bool, Fault> {
+    /// A key that expires after the claim voids the copy. Says whether it can be sent again.
+    pub(super) async fn look_again(&mut self, before: &Marker) -> Result<bool, Fault> {
         let Some(replica) = &mut self.replica else { return Ok(false) };
         replica.claim(self.known.keys()).await?;
         let now = self.shared.clock.now();
