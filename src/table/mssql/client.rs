@@ -127,6 +127,11 @@ impl From<Error> for TableError {
             Error::Io { message, .. } => {
                 return Self::Failed(format!("cannot reach the database: {message}"));
             }
+            // The later sentences are advice for programmers.
+            Error::Tls(message) => {
+                let cause = message.split(". ").next().unwrap_or_default();
+                return Self::Failed(format!("cannot use TLS: {cause}; see tls_ca and sslmode"));
+            }
             error => return Self::Failed(format!("cannot use the database: {error}")),
         };
         let said = format!("the database says: {}", error.message());
