@@ -22,6 +22,8 @@ pub struct Rules {
     pub script_time: Duration,
     /// How many bytes a script may hold, and how many it may write.
     pub script_memory: usize,
+    /// How long `APPEND` and `SETRANGE` may make a string.
+    pub string_length: usize,
 }
 
 impl Default for Rules {
@@ -31,6 +33,7 @@ impl Default for Rules {
             pleasanter: false,
             script_time: Duration::from_secs(1),
             script_memory: 256 << 20,
+            string_length: 512 << 20,
         }
     }
 }

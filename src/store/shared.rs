@@ -67,6 +67,7 @@ impl Shared {
             pleasanter: self.guest.load(Relaxed),
             script_time: self.settings.script_timeout,
             script_memory: self.settings.script_memory,
+            string_length: self.settings.max_request_size,
         }
     }
 

@@ -102,3 +102,20 @@ fn only_the_chosen_keys_are_protected() {
     redis.kill();
     client.check("EXISTS session:old session:new", "2");
 }
+
+#[test]
+#[ignore = "needs TEST_REDIS_SERVER to name Redis 7.4"]
+fn the_deadlines_that_redis_has_for_fields_are_adopted() {
+    let mut redis = Redis::start();
+    let mut direct = redis.client();
+    direct.pipeline(["HSET s a 1 b 2 c 3", "HEXPIREAT s 4000000000 FIELDS 2 a b"]);
+    let respite = Launch::new().set("redis", redis.url()).start();
+    let mut client = respite.client();
+    client.eventually("HEXPIRETIME s FIELDS 3 a b c", "[4000000000, 4000000000, -1]");
+    client.check("HPERSIST s FIELDS 1 b", "[1]");
+    direct.check("HEXPIRETIME s FIELDS 1 b", "[-1]");
+    direct.check("HEXPIREAT s 4100000000 FIELDS 1 c", "[1]");
+    client.eventually("HEXPIRETIME s FIELDS 1 c", "[4100000000]");
+    redis.kill();
+    client.check("HEXPIRETIME s FIELDS 3 a b c", "[4000000000, -1, 4100000000]");
+}

@@ -72,6 +72,16 @@ fn clients_that_stall_in_large_requests_hold_up_others_only_for_a_while() {
 }
 
 #[test]
+fn a_short_command_cannot_make_a_string_longer_than_a_request() {
+    let respite = Launch::new().set("max_request_size", "1MiB").start();
+    let mut client = respite.client();
+    client.check("SETRANGE k 1048575 x", "1048576");
+    for line in ["APPEND k x", "SETRANGE k 536870000 x"] {
+        assert!(show(&client.run(line)).contains("exceeds maximum allowed size"));
+    }
+}
+
+#[test]
 fn a_client_too_many_is_told_so_until_one_leaves() {
     let stack = relay_with("max_clients", "2");
     let [mut first, mut second] = [stack.client(), stack.client()];

@@ -3,12 +3,14 @@
 use bytes::Bytes;
 
 use super::args::{SYNTAX, at_least, is, last_page, signed};
-use super::strings::MAX_LENGTH;
 use super::{ScanOptions, Words, keys};
 use crate::engine::{Keyspace, Kind, Outcome, Source, Stop, Value};
 use crate::protocol::Reply;
 
 pub type Member<'a> = (&'a Bytes, &'a Bytes);
+
+/// The most bytes that members which repeat may take.
+const MAX_SAMPLE: usize = 32 << 20;
 
 const OUT_OF_RANGE: Stop = Stop::error("ERR value is out of range");
 
@@ -57,7 +59,7 @@ pub fn sample<'a>(source: &dyn Source, value: Value<'a>, count: i64) -> Outcome<
     let wanted = usize::try_from(count.unsigned_abs()).map_err(|_| OUT_OF_RANGE)?;
     if count < 0 && !members.is_empty() {
         let largest = members.iter().map(|(name, value)| name.len() + value.len()).max();
-        if wanted.saturating_mul(largest.unwrap_or(0) + 4 * size_of::<Reply>()) > MAX_LENGTH {
+        if wanted.saturating_mul(largest.unwrap_or(0) + 4 * size_of::<Reply>()) > MAX_SAMPLE {
             return Err(OUT_OF_RANGE);
         }
         return Ok((0..wanted).map(|_| members[source.random(members.len())]).collect());

@@ -9,9 +9,6 @@ use crate::engine::{
 };
 use crate::protocol::Reply;
 
-/// Redis's `proto-max-bulk-len`.
-pub const MAX_LENGTH: usize = 512 << 20;
-
 fn text<'a>(source: &'a dyn Source, name: &'a [u8]) -> Outcome<Option<&'a Bytes>> {
     source.typed(name, Kind::String)?.member(b"")
 }
@@ -210,7 +207,7 @@ pub fn setrange(keyspace: &mut Keyspace, args: Words) -> Outcome {
 fn overwrite(keyspace: &mut Keyspace, name: &[u8], offset: usize, part: &[u8]) -> Outcome {
     let old = text(keyspace, name)?.map_or(&[][..], |old| old);
     let end = offset.saturating_add(part.len());
-    if end > MAX_LENGTH {
+    if end > keyspace.rules.string_length {
         return Err(Stop::error("ERR string exceeds maximum allowed size (proto-max-bulk-len)"));
     }
     let length = end.max(old.len());

@@ -47,6 +47,8 @@ pub struct Replica {
     relays: [Option<Connection>; 2],
     /// How far Redis's clock is ahead of the store's, in whole seconds.
     skew: Millis,
+    /// It has deadlines of its own for the fields of hashes, as Redis has from 7.4 on.
+    expires_fields: bool,
     tracking: bool,
     ask: Ask,
     claimed: bool,
@@ -87,6 +89,7 @@ impl Replica {
             identity,
             relays: [None, None],
             skew: 0,
+            expires_fields: false,
             tracking: false,
             ask: Ask::default(),
             claimed: false,
@@ -95,7 +98,22 @@ impl Replica {
             glances: BTreeMap::new(),
         };
         replica.probe().await?;
+        replica.learn_abilities().await?;
         Ok(replica)
+    }
+
+    async fn learn_abilities(&mut self) -> Result<(), Fault> {
+        let mut batch = Batch::default();
+        batch.add(0, &[b"SELECT", b"-1"]);
+        batch.add(0, &[b"HPEXPIRETIME", marker::PROBE.as_bytes(), b"FIELDS", b"1", b""]);
+        let replies = self.exchange(batch).await?;
+        if refusal(&replies[0]).is_none() {
+            return Err(Fault::Redis(
+                "it ignores SELECT, which would mix the databases".to_owned(),
+            ));
+        }
+        self.expires_fields = refusal(&replies[1]).is_none();
+        Ok(())
     }
 
     /// Fails unless Redis takes writes. `PING` would pass on one that is full or read-only.

@@ -24,11 +24,7 @@ impl Replica {
             places.extend(request(&mut batch, key, &entry, &parts));
             plans.push((entry, places, parts, ends));
         }
-        let replies = match &mut self.shards {
-            _ if batch.count == 0 => Vec::new(),
-            Some(shards) => shards.call(batch).await?,
-            None => self.call_under_claim(batch).await?,
-        };
+        let replies = self.call_under_claim(batch).await?;
         let read = plans.into_iter().map(|(mut entry, places, parts, ends)| {
             let mut replies = places.into_iter().map(|at| &replies[at]);
             if ends > 0 {
@@ -53,11 +49,49 @@ impl Replica {
             }
             Ok(entry)
         });
-        read.collect()
+        let mut entries = read.collect::<Result<Vec<_>, _>>()?;
+        if self.expires_fields {
+            self.add_own_deadlines(wants.iter().map(|(key, _)| key).zip(&mut entries)).await?;
+        }
+        Ok(entries)
+    }
+
+    /// Redis has such deadlines only where a field was given one past the engine.
+    async fn add_own_deadlines(
+        &mut self,
+        entries: impl Iterator<Item = (&Key, &mut Entry)>,
+    ) -> Result<(), Fault> {
+        let mut batch = Batch::for_data(self.is_sharded());
+        let mut asked = Vec::new();
+        for (key, entry) in
+            entries.filter(|(_, entry)| entry.complete && entry.kind == Some(Kind::Hash))
+        {
+            let count = entry.members.len().to_string();
+            let mut args = vec![&b"HPEXPIRETIME"[..], key.name(), b"FIELDS", count.as_bytes()];
+            args.extend(entry.members.keys().map(|name| &name[..]));
+            asked.push((batch.add(key.db(), &args), entry));
+        }
+        let replies = self.call_under_claim(batch).await?;
+        for (at, Entry { members, member_deadlines, .. }) in asked {
+            for (name, deadline) in members.keys().zip(replies[at].items()) {
+                match deadline.as_integer() {
+                    Some(-1) => {}
+                    Some(at @ 0..) => _ = member_deadlines.insert(name.clone(), at - self.skew),
+                    // The field has expired since it was read.
+                    _ => return Err(Fault::Retry),
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Redis may have gone back to older data since the claim, which would then be gone too.
     async fn call_under_claim(&mut self, mut batch: Batch) -> Result<Vec<Reply>, Fault> {
+        match &mut self.shards {
+            _ if batch.count == 0 => return Ok(Vec::new()),
+            Some(shards) => return shards.call(batch).await,
+            None => {}
+        }
         let holder = batch.add(0, &[b"HGET", CLAIM.as_bytes(), b"token"]);
         let replies = self.call(batch).await?;
         if replies[holder] == Reply::bulk(self.token()) { Ok(replies) } else { Err(Fault::Retry) }

@@ -122,6 +122,7 @@ impl Data {
 
     pub fn run(&mut self, caller: &mut Caller, args: &[Bytes]) -> Reply {
         match (&args[0][..], self.refusal(&args[0])) {
+            (b"SELECT", _) if args[1] == "-1" => Reply::error("ERR DB index is out of range"),
             (b"SELECT", _) => {
                 caller.db = parse_integer(&args[1]).unwrap() as u8;
                 Reply::OK

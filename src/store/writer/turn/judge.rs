@@ -116,6 +116,7 @@ pub fn same_entry(a: &Entry, b: &Entry) -> bool {
     let mut pairs = a.present().zip(b.present());
     (a.kind, a.len) == (b.kind, b.len)
         && same_deadline(a, b)
+        && a.member_deadlines.keys().eq(b.member_deadlines.keys())
         && pairs.all(|(left, right)| match a.kind {
             Some(Kind::List) => left.1 == right.1,
             Some(Kind::SortedSet) => left.0 == right.0 && score(left.1) == score(right.1),

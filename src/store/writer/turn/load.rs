@@ -252,6 +252,13 @@ impl Turn<'_> {
             let fields = touches.fields.iter().map(|(name, value)| (name, value));
             apply_touches(&mut slot, fields, touches.deadline);
         }
+        // Redis's own deadlines of fields become respite's, and a whole copy clears them there.
+        let glance = self.replica.as_ref().and_then(|replica| replica.glances.get(&key));
+        if let Some((glance, known)) = glance.zip(self.known.get_mut(&key)) {
+            let is_news = |(name, at)| glance.entry.member_deadlines.get(name) != Some(at);
+            let is_from_redis = known.read_back || self.table.is_none();
+            known.resend |= is_from_redis && slot.entry.member_deadlines.iter().any(is_news);
+        }
         let outlives = self.is_permanent(&key) && slot.entry.deadline.is_some();
         if outlives && slot.entry.kind != Some(Kind::Foreign) {
             slot.changing();
