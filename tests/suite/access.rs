@@ -1,11 +1,11 @@
 //! Passwords and TLS, towards clients and towards Redis.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use crate::support::{
-    Account, Backend, Database, Dialect, Launch, Link, Port, Redis, Respite, Stack, output_of,
-    scratch, show, wait_until,
+    Account, Backend, Database, Dialect, Launch, Link, Port, Redis, Respite, Stack, certify,
+    output_of, scratch, show, wait_until,
 };
 
 fn relay_to(url: &str) -> Launch {
@@ -118,21 +118,6 @@ fn new_connections_to_the_stores_use_reloaded_passwords(dialect: Dialect) {
     direct.run("CLIENT KILL TYPE normal");
     client.check("SET k v", "OK");
     direct.eventually("GET k", "'v'");
-}
-
-/// Writes an authority `NAME-ca.pem`, and `NAME.pem` and `NAME.key` for this host from it.
-pub fn certify(folder: &Path, name: &str, host: &str) -> [PathBuf; 3] {
-    let issue = |options: String| {
-        let new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2";
-        let words = new.split(' ').chain(options.split(' '));
-        output_of(Command::new("openssl").args(words).current_dir(folder));
-    };
-    issue(format!("-subj /CN={name}-ca -keyout {name}-ca.key -out {name}-ca.pem"));
-    issue(format!(
-        "-subj /CN={name} -keyout {name}.key -out {name}.pem -CA {name}-ca.pem \
-         -CAkey {name}-ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName={host}"
-    ));
-    ["-ca.pem", ".pem", ".key"].map(|ending| folder.join(format!("{name}{ending}")))
 }
 
 /// What `redis-cli` prints, over TLS.

@@ -127,14 +127,14 @@ fn a_flush_of_one_database_hides_no_old_keys_in_another() {
 
 #[test]
 fn a_lost_connection_to_the_database_is_no_outage() {
-    let launch = Launch::new().set("database_timeout", "10m").set("lease", "2s");
+    let launch = Launch::new().impatient().set("database_timeout", "10m");
     let site = Site::start_with(Database::private(Dialect::Postgres), 1, &[], &launch);
     let (before, mut client) = (site.instances[0].modes(), site.instances[0].client());
     let ours = "from pg_stat_activity where application_name = 'respite'";
     let mut admin = site.database().server().admin();
     let old = admin.number(&format!("select pid {ours}"));
     // The loss of a connection younger than half a lease counts as an outage.
-    sleep(Duration::from_secs(1));
+    sleep(Duration::from_secs(2));
     admin.run(&format!("select pg_terminate_backend({old})"));
     wait_until("a new connection", || {
         admin.number(&format!("select count(*) {ours} and pid <> {old}")) == 1

@@ -5,8 +5,8 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
-use crate::access::certify;
 use crate::cluster::assert_no_harm;
+use crate::support::certify;
 use crate::support::{
     Client, Crowd, Database, Dialect, Launch, Port, Process, Redis, Respite, scratch, show,
     wait_until,

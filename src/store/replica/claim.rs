@@ -256,7 +256,11 @@ impl Replica {
         else {
             return None;
         };
-        self.measure_skew(time.as_integer()?, asked);
+        let mut marker: Marker = match marker.as_bytes() {
+            Some(json) => serde_json::from_slice(json).ok()?,
+            None => remnant.as_bytes().map(|ready| Marker::of_remnant(ready)).unwrap_or_default(),
+        };
+        self.measure_skew(time.as_integer()?, asked, marker.skew);
         let now = self.shared.clock.now();
         for (at, (key, glance)) in keys.iter().zip(sharded.unwrap_or(glances.items())).enumerate() {
             let [kind, len, deadline] = glance.items() else { return None };
@@ -280,10 +284,6 @@ impl Replica {
                 .insert(key.clone(), Glance { entry, note, touched: found(touched).is_some() });
         }
 
-        let mut marker: Marker = match marker.as_bytes() {
-            Some(json) => serde_json::from_slice(json).ok()?,
-            None => remnant.as_bytes().map(|ready| Marker::of_remnant(ready)).unwrap_or_default(),
-        };
         if intact.as_integer()? == 0 {
             marker = marker.flushed();
         }
@@ -307,12 +307,14 @@ impl Replica {
         })
     }
 
-    /// Whole seconds, and only for a clear difference, so that deadlines mostly match exactly.
-    fn measure_skew(&mut self, redis_now: Millis, asked: Millis) {
+    /// Whole seconds, and what the marker has unless that is clearly wrong, so that a deadline reads
+    /// as whichever instance wrote it.
+    fn measure_skew(&mut self, redis_now: Millis, asked: Millis, in_marker: Millis) {
         let (least, most) = (redis_now - self.shared.clock.now(), redis_now - asked);
-        if self.skew < least - 600 || self.skew > most + 600 {
-            self.skew = (least.midpoint(most) + 500).div_euclid(1000) * 1000;
-        }
+        let fitting = [in_marker, self.skew]
+            .into_iter()
+            .find(|skew| (least - 600..=most + 600).contains(skew));
+        self.skew = fitting.unwrap_or((least.midpoint(most) + 500).div_euclid(1000) * 1000);
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::HIDDEN_PREFIX;
+use crate::engine::{HIDDEN_PREFIX, Millis};
 use crate::protocol::parse_integer;
 use crate::store::writer::Walk;
 use crate::table::Version;
@@ -50,6 +50,8 @@ pub struct Marker {
     pub writes: BTreeMap<String, i64>,
     /// Keys may be missing since the last full copy.
     pub evicting: bool,
+    /// What is added to the deadlines in Redis, for its clock is that far ahead.
+    pub skew: Millis,
     pub catch_up: Option<CatchUp>,
     /// Of a Cluster: which processes its primaries are, and the slots of their witnesses.
     pub identity: u64,

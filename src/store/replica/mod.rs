@@ -46,7 +46,7 @@ pub struct Replica {
     /// For relayed commands, whose replies must be in the client's protocol.
     relays: [Option<Connection>; 2],
     /// How far Redis's clock is ahead of the store's, in whole seconds.
-    skew: Millis,
+    pub skew: Millis,
     /// It has deadlines of its own for the fields of hashes, as Redis has from 7.4 on.
     expires_fields: bool,
     tracking: bool,

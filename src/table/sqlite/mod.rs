@@ -126,6 +126,13 @@ impl Shared {
     }
 }
 
+impl Drop for Shared {
+    /// Closing would not free the lock while a child process that is starting has the descriptor.
+    fn drop(&mut self) {
+        self.claim.get_mut().iter().for_each(|handle| drop(handle.unlock()));
+    }
+}
+
 /// Opens or creates a file for its owner alone. SQLite gives its logs the same mode.
 fn open_private(path: &Path) -> TableResult<Handle> {
     let mut options = OpenOptions::new();

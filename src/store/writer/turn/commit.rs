@@ -181,7 +181,8 @@ impl Turn<'_> {
     fn next_marker(&mut self) -> Result<Marker, Fault> {
         let (stamp, epoch, counter, ready) =
             (self.stamp(), self.head.epoch, self.head.counter, !self.head.fallen);
-        let old = self.replica()?.view.marker.clone();
+        let replica = self.replica()?;
+        let old = Marker { skew: replica.skew, ..replica.view.marker.clone() };
         Ok(match ready {
             true => Marker { stamp, epoch, ready, counter, remnant: 0, catch_up: None, ..old },
             false => Marker {
