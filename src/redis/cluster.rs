@@ -88,6 +88,21 @@ pub fn is_redirection(reply: &[u8]) -> bool {
     [&b"-MOVED "[..], b"-ASK ", b"-TRYAGAIN "].iter().any(|start| reply.starts_with(start))
 }
 
+/// The node that a raw reply sends its command to, and whether `ASKING` must come first there.
+pub fn redirected_to(connector: &Connector, reply: &[u8]) -> Option<(Connector, bool)> {
+    let text = str::from_utf8(reply.strip_prefix(b"-")?).ok()?;
+    let (code, _, (host, port)) = read_redirection(text.trim_end())?;
+    Some((connector.sibling(&host, port)?, code == "ASK"))
+}
+
+/// The code, slot and address of `MOVED` or `ASK`.
+fn read_redirection(text: &str) -> Option<(&str, u16, (String, u16))> {
+    let (code, rest) = text.split_once(' ').filter(|(code, _)| matches!(*code, "MOVED" | "ASK"))?;
+    let (slot, address) = rest.split_once(' ')?;
+    let (host, port) = address.rsplit_once(':')?;
+    Some((code, slot.parse().ok()?, (host.to_owned(), port.parse().ok()?)))
+}
+
 /// A connection to every primary. It fails once the set of primaries changes.
 pub struct Cluster {
     pub topology: Topology,
@@ -189,14 +204,10 @@ impl Cluster {
         if text.starts_with("TRYAGAIN") || text.contains("non local key") {
             return Some(Ok(Redirection::Later));
         }
-        let (code, rest) =
-            text.split_once(' ').filter(|(code, _)| matches!(*code, "MOVED" | "ASK"))?;
-        let (slot, address) = rest.split_once(' ')?;
-        let (host, port) = address.rsplit_once(':')?;
-        let address = (host.to_owned(), port.parse().ok()?);
+        let (code, slot, address) = read_redirection(text)?;
         Some(match self.topology.nodes.iter().position(|node| node.address == address) {
             Some(node) if code == "ASK" => Ok(Redirection::Ask(node)),
-            Some(node) => Ok(Redirection::Moved(slot.parse().ok()?, node)),
+            Some(node) => Ok(Redirection::Moved(slot, node)),
             None => Err(RedisError::lost("the Cluster has a new primary")),
         })
     }

@@ -17,9 +17,6 @@ use super::wire::{Wire, allowance, silence};
 use super::{Connection, RedisError};
 
 const KEPT_CAPACITY: usize = 1024 * 1024;
-/// Less than this waits for the replies that are on their way. A system call costs both ends
-/// more than several commands do.
-const WORTH_A_WRITE: usize = 2048;
 const CLOSED: &str = "the connection was closed";
 
 /// The replies to one [`Link::send`].
@@ -200,8 +197,7 @@ impl Driver {
 
     /// Makes the next write of everything queued, if there is anything.
     fn take_queue(&mut self) -> bool {
-        let is_small = self.queue.borrow().bytes.len() < WORTH_A_WRITE;
-        if self.queue.borrow().waiters.is_empty() || (is_small && !self.waiters.is_empty()) {
+        if self.queue.borrow().waiters.is_empty() {
             return false;
         }
         if self.waiters.is_empty() {

@@ -8,7 +8,7 @@ mod sentinel;
 mod tcp;
 mod wire;
 
-pub use cluster::{Cluster, SLOTS, Topology, is_redirection, slot_of};
+pub use cluster::{Cluster, SLOTS, Topology, is_redirection, redirected_to, slot_of};
 pub use connection::Connection;
 pub use connector::{Connector, Dial, Stream};
 pub use link::{Link, Replies};

@@ -40,6 +40,9 @@ use worker::Worker;
 
 /// How long clients get, at shutdown, to receive the replies that they are owed.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
+/// Clients of one thread share its wake-ups and its writes to Redis, so up to this many cost less
+/// there than spread over several.
+const BATCHING_CLIENTS: usize = 64;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 const ACCEPT_BACKLOG: i32 = 4096;
 /// Files for everything but clients: the stores, the HTTP port and the runtimes.
@@ -143,16 +146,18 @@ impl Server {
     }
 }
 
-/// Hands connections to the workers in turn.
+/// Fills each worker to [`BATCHING_CLIENTS`], and after that the one that has the fewest.
 async fn accept(listener: TcpListener, workers: &[Worker]) -> anyhow::Result<()> {
-    for worker in workers.iter().cycle() {
+    loop {
         match listener.accept().await.and_then(|(stream, _)| stream.into_std()) {
-            Ok(stream) => worker.give(stream)?,
+            Ok(stream) => {
+                let load = |worker: &&Worker| worker.clients().max(BATCHING_CLIENTS - 1);
+                workers.iter().min_by_key(load).context("there is no worker")?.give(stream)?;
+            }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a client");
                 tokio::time::sleep(ACCEPT_PAUSE).await;
             }
         }
     }
-    Ok(())
 }

@@ -4,14 +4,19 @@ use std::io;
 use std::net::TcpStream;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinSet, LocalSet};
 
 use super::backend::Backends;
 use super::{Shared, connection};
 
+/// Each client holds a clone, so the count of references tells how many there are.
+type Ticket = Arc<()>;
+
 pub struct Worker {
-    streams: mpsc::UnboundedSender<TcpStream>,
+    streams: mpsc::UnboundedSender<(TcpStream, Ticket)>,
+    ticket: Ticket,
     /// The thread ends when this is dropped, and closes it when it ends.
     running: oneshot::Receiver<()>,
 }
@@ -32,11 +37,17 @@ impl Worker {
                 }
             });
         })?;
-        Ok(Self { streams, running })
+        Ok(Self { streams, ticket: Ticket::default(), running })
+    }
+
+    pub fn clients(&self) -> usize {
+        Arc::strong_count(&self.ticket) - 1
     }
 
     pub fn give(&self, stream: TcpStream) -> anyhow::Result<()> {
-        self.streams.send(stream).map_err(|_| anyhow::anyhow!("a worker thread has died"))
+        self.streams
+            .send((stream, self.ticket.clone()))
+            .map_err(|_| anyhow::anyhow!("a worker thread has died"))
     }
 
     /// Waits for the last client to leave. Cancelling this cuts off those that remain.
@@ -46,14 +57,15 @@ impl Worker {
     }
 }
 
-async fn serve(shared: Arc<Shared>, mut incoming: mpsc::UnboundedReceiver<TcpStream>) {
+async fn serve(shared: Arc<Shared>, mut incoming: mpsc::UnboundedReceiver<(TcpStream, Ticket)>) {
     let backends = Backends::new(&shared);
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             stream = incoming.recv() => {
-                let Some(stream) = stream else { break };
-                connections.spawn_local(connection::serve(stream, shared.clone(), backends.open()));
+                let Some((stream, ticket)) = stream else { break };
+                let serving = connection::serve(stream, shared.clone(), backends.open());
+                connections.spawn_local(serving.map(|()| drop(ticket)));
             }
             Some(_) = connections.join_next() => {}
         }

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use crate::support::{
     Account, Backend, Database, Dialect, Launch, Link, Port, Redis, Respite, Stack, certify,
-    output_of, scratch, show, wait_until,
+    scratch, show, wait_until,
 };
 
 fn relay_to(url: &str) -> Launch {

@@ -282,3 +282,20 @@ fn a_replica_that_is_behind_takes_over_from_the_node_in_the_address() {
     wait_until("the takeover", || heir.info("replication", "role").as_deref() == Some("master"));
     site.assert_unharmed(&crowd);
 }
+
+#[test]
+fn shard_channels_and_blocking_reads_work_whichever_node_has_them() {
+    let site = Site::start(Cluster::start(3));
+    let (mut listener, mut speaker) = (site.instances[0].client(), site.instances[1].client());
+    // These fall to different nodes.
+    for name in ["a", "b", "c"] {
+        listener.check(&format!("SSUBSCRIBE {name}"), &format!("['ssubscribe', '{name}', 1]"));
+        speaker.integer(&format!("SPUBLISH {name} news"));
+        assert_eq!(show(&listener.receive()), format!("['smessage', '{name}', 'news']"));
+        listener.run("SUNSUBSCRIBE");
+
+        speaker.check(&format!("XADD {name} 1-1 f v"), "'1-1'");
+        let expected = format!("[['{name}', [['1-1', ['f', 'v']]]]]");
+        speaker.check(&format!("XREAD BLOCK 0 STREAMS {name} 0"), &expected);
+    }
+}

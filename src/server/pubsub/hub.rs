@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -27,6 +28,7 @@ pub struct Hub {
     pub keyspace_events: Mutex<Bytes>,
     /// As Redis last gave it.
     pub redis_version: Mutex<Option<String>>,
+    pub(super) is_cluster: AtomicBool,
 }
 
 #[derive(Default)]

@@ -3,18 +3,23 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Hub, Kind};
-use crate::protocol::{Protocol, Reply, Request};
+use crate::protocol::{Protocol, Reply, Request, write_command};
 use crate::redis::{Connection, Connector, RedisError, allowance};
 use crate::server::local::{KEYSPACE_EVENTS, config_value};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const BATCH: usize = 256;
+
+/// A node of a Cluster has only its own shard channels, so there they travel as ordinary ones
+/// whose names start with this.
+const SHARD: &[u8] = b"__respite:shard:";
 
 /// A command that gets exactly one reply or confirmation.
 pub struct Question {
@@ -25,6 +30,17 @@ pub struct Question {
 impl Question {
     pub fn new<A: AsRef<[u8]>>(args: &[A], answer: Option<oneshot::Sender<Reply>>) -> Self {
         Self { request: Request::new(args), answer }
+    }
+
+    fn write(&self, hub: &Hub, raw: &mut Vec<u8>) {
+        match &self.request.args()[..] {
+            [verb @ (b"ssubscribe" | b"sunsubscribe" | b"spublish"), channel, rest @ ..]
+                if hub.is_cluster.load(Relaxed) =>
+            {
+                write_command(raw, &[&[&verb[1..], &[SHARD, channel].concat()], rest].concat());
+            }
+            _ => raw.extend_from_slice(self.request.raw()),
+        }
     }
 }
 
@@ -55,7 +71,10 @@ async fn connect(hub: &Hub, connector: &Connector) -> Result<Connection, RedisEr
         let replies = connection.call(Request::new(args).raw(), 1).await;
         replies.map(|mut replies| replies.pop().unwrap_or(Reply::Nil))
     };
-    let version = config_value(&call(&[b"HELLO"]).await?, "version");
+    let hello = call(&[b"HELLO"]).await?;
+    let version = config_value(&hello, "version");
+    hub.is_cluster
+        .store(config_value(&hello, "mode").is_some_and(|mode| mode == "cluster"), Relaxed);
     *hub.redis_version.lock() = version.map(|text| String::from_utf8_lossy(&text).into_owned());
     let wanted = hub.keyspace_events.lock().clone();
     if !wanted.is_empty() {
@@ -87,7 +106,7 @@ async fn converse(
                     last_progress = Instant::now();
                 }
                 let mut raw = Vec::new();
-                batch.iter().for_each(|question| raw.extend_from_slice(question.request.raw()));
+                batch.iter().for_each(|question| question.write(hub, &mut raw));
                 let patience = time_limit + allowance(raw.len(), batch.len());
                 owed.extend(batch.drain(..).map(|question| (patience, question.answer)));
                 connection.send(&raw).await?;
@@ -119,7 +138,10 @@ fn deliver(hub: &Hub, reply: &Reply) -> bool {
     let Reply::Push(parts) = reply else { return false };
     let parts: Vec<&[u8]> = parts.iter().filter_map(|part| Some(&part.as_bytes()?[..])).collect();
     match parts[..] {
-        [b"message", channel, payload] => hub.deliver(Kind::Channel, channel, channel, payload),
+        [b"message", channel, payload] => match channel.strip_prefix(SHARD) {
+            Some(channel) => hub.deliver(Kind::Shard, channel, channel, payload),
+            None => hub.deliver(Kind::Channel, channel, channel, payload),
+        },
         [b"smessage", channel, payload] => hub.deliver(Kind::Shard, channel, channel, payload),
         [b"pmessage", pattern, channel, payload] => {
             hub.deliver(Kind::Pattern, pattern, channel, payload);

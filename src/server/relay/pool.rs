@@ -9,10 +9,11 @@ use tokio::time::Instant;
 
 use crate::engine::commands::Spec;
 use crate::engine::{DATABASES, HIDDEN_PREFIX};
-use crate::protocol::{Protocol, Reply, write_command};
-use crate::redis::{Connection, Connector, Link, RedisError, Replies};
+use crate::protocol::{Protocol, Reply, Request, write_command};
+use crate::redis::{Connection, Connector, Link, RedisError, Replies, redirected_to};
 use crate::server::backend::Scope;
 
+const MAX_REDIRECTIONS: usize = 4;
 const MAX_IDLE: usize = 64;
 
 pub struct Pool {
@@ -112,6 +113,25 @@ impl Pool {
         // What an unknown command has done to its connection is unknown too.
         if !spec.is_unknown() || reply.starts_with(b"-ERR unknown command") {
             self.keep(private);
+        }
+        self.follow(scope, raw, reply).await.map_err(error_reply)
+    }
+
+    /// In a Cluster, takes a command on to the node that has its keys.
+    async fn follow(
+        &self,
+        scope: Scope,
+        raw: &[u8],
+        mut reply: Bytes,
+    ) -> Result<Bytes, RedisError> {
+        for _ in 0..MAX_REDIRECTIONS {
+            let next = self.connector.as_ref().and_then(|first| redirected_to(first, &reply));
+            let Some((node, is_asking)) = next else { break };
+            let mut connection = node.connect(scope.0, scope.1).await?.with_time_limit(None);
+            if is_asking {
+                connection.call_raw(Request::new(&["ASKING"]).raw(), 1).await?;
+            }
+            reply = connection.call_raw(raw, 1).await?.pop().unwrap_or_default();
         }
         Ok(reply)
     }

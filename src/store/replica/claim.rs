@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::marker::{CLAIM, MARKER, Marker};
+use super::marker::{CLAIM, MARKER, Marker, READY};
 use super::{Batch, Fault, Replica, info_field, malformed, script, succeeded};
 use crate::engine::{Entry, Key, Kind, Millis};
 use crate::protocol::Reply;
@@ -165,10 +165,9 @@ impl Replica {
         pending: Option<usize>,
     ) -> Result<View, Fault> {
         let asked = self.shared.clock.now();
-        let batch = self.request(keys, take, pending)?;
+        let (batch, at) = self.request(keys, take, pending)?;
         let replies = succeeded(self.exchange(batch).await?)?;
-        let (report, rest) = replies.split_first().ok_or_else(malformed)?;
-        let (memory, rest) = rest.split_first().ok_or_else(malformed)?;
+        let Some([report, memory, rest @ ..]) = replies.get(at..) else { return Err(malformed()) };
         let is_mine = |holder: &Reply| *holder == Reply::bulk(&self.ask.token);
         if take && !rest.last().is_some_and(is_mine) {
             return Err(Fault::Retry);
@@ -192,23 +191,36 @@ impl Replica {
         Ok(view)
     }
 
-    fn request(&self, keys: &[Key], take: bool, pending: Option<usize>) -> Result<Batch, Fault> {
+    /// The commands, and the place of the script among them.
+    fn request(
+        &self,
+        keys: &[Key],
+        take: bool,
+        pending: Option<usize>,
+    ) -> Result<(Batch, usize), Fault> {
         let pending = pending.map(|limit| Pending { now: self.shared.clock.now() - 1, limit });
         let request = Request { ask: &self.ask, take, sharded: self.is_sharded(), pending };
         let request = serde_json::to_vec(&request).map_err(|_| malformed())?;
         let mut args = vec![&b"EVALSHA"[..], script::CLAIM.sha.as_bytes(), b"0", &request];
         args.extend(keys.iter().map(|key| &key.packed()[..]));
         let mut batch = Batch::default();
-        batch.add(0, &args);
-        batch.add(0, &[b"INFO", b"memory", b"stats"]);
-        if take && !self.claimed {
+        let is_new = take && !self.claimed;
+        if is_new {
             batch.add(0, &[b"UNWATCH"]);
+            // A flush of another database must void the copy too, or it would build on nothing.
+            for &db in self.view.marker.databases.range(1..).filter(|_| !self.is_sharded()) {
+                batch.add(db, &[b"WATCH", READY.as_bytes()]);
+            }
+        }
+        let report = batch.add(0, &args);
+        batch.add(0, &[b"INFO", b"memory", b"stats"]);
+        if is_new {
             batch.add(0, &[b"WATCH", CLAIM.as_bytes(), MARKER.as_bytes()]);
         }
         if take {
             batch.add(0, &[b"HGET", CLAIM.as_bytes(), b"token"]);
         }
-        Ok(batch)
+        Ok((batch, report))
     }
 
     /// Voids the copy if one of these keys expires or is evicted before it.

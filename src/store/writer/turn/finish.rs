@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::{Fault, Known, Turn};
-use crate::engine::{Change, Entry, Key, Keyspace, Kind, Slot};
+use crate::engine::{Change, Entry, Key, Keyspace, Kind, Slot, Source};
 use crate::store::replica::{Copy, Marker};
+use crate::store::touch::MARGIN;
 use crate::store::writer::memory::Written;
 use crate::table::{Record, Version};
 
@@ -77,8 +78,9 @@ impl Turn<'_> {
             return false;
         };
         let before = &glance.entry;
-        let lives_on = before.deadline == entry.deadline
-            || before.deadline.is_some_and(|old| Some(old) < entry.deadline);
+        let is_extended = |old| self.keyspace.now() + MARGIN < old && Some(old) < entry.deadline;
+        let lives_on =
+            before.deadline == entry.deadline || before.deadline.is_some_and(is_extended);
         let only_lazy =
             change.members.iter().all(|member| self.memory.lazy_fields.contains(member));
         change.replaced || before.len != entry.len || !lives_on || !only_lazy
