@@ -159,7 +159,11 @@ impl Fault {
                 blow.last().await;
                 site.start(host);
             }
-            InstanceFrozen => blow.hold(Paused(host)).await,
+            InstanceFrozen => {
+                blow.hold(Paused(host)).await;
+                // It may wake without a store, which the others then lose too.
+                site.clients.history.borrow_mut().strikes.push(world.now());
+            }
             InstanceLeaves => {
                 site.note(format!("instance {host} leaves"));
                 site.stop(host).await;

@@ -1,5 +1,6 @@
 //! One run: a site, some faults, recovery, and the checks.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -70,10 +71,11 @@ fn plan(world: &World, faults: &[Fault], instances: usize, count: usize) -> Epis
         };
         let faults = (0..count).map(choose).collect();
         let episode = Episode { faults, start: world.now(), end: u64::MAX };
+        let ending = episode.faults.iter().filter(|(fault, _)| fault.ends_an_instance());
+        let ended: Vec<_> = ending.map(|(_, host)| host).collect();
+        let ends_twice = ended.iter().collect::<BTreeSet<_>>().len() < ended.len();
         // Nothing is promised if both stores fail and the instance does not stay up.
-        if !episode.fails_both_stores()
-            || !episode.faults.iter().any(|(fault, _)| fault.ends_an_instance())
-        {
+        if ended.is_empty() || !(ends_twice || episode.fails_both_stores()) {
             return episode;
         }
     }

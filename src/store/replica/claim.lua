@@ -46,7 +46,7 @@ for id, member in pairs(members) do
   end
 end
 
-local claim = call('HMGET', '__respite:{0}claim', 'token', 'id', 'tied', 'until', 'ousted ' .. ask.id)
+local claim = call('HMGET', '__respite:{0}claim', 'token', 'id', 'tied', 'until', 'ousted ' .. ask.id, 'locked')
 if claim[1] and claim[1] ~= ask.token and claim[2] == ask.id then
   -- Left by a turn that failed.
   call('HDEL', '__respite:{0}claim', 'token')
@@ -56,9 +56,11 @@ end
 if ask.take and claim[1] ~= ask.token then
   local holder = members[claim[2]]
   local renewed = holder and holder.token == claim[1] and is_alive(holder)
-  -- Who holds the database's lock need not wait for another who held it before.
+  -- Who holds the database's lock need not wait for another who held it before. One that was frozen
+  -- only thinks that it holds the lock, and its counter says nothing of later commits.
+  local is_later = ask.counter and ask.locked >= (tonumber(claim[6]) or 0)
   local free = not claim[1] or (tonumber(claim[4]) <= now and not renewed)
-    or (ask.counter and claim[3] == '1')
+    or (is_later and claim[3] == '1')
   local waiter = call('GET', '__respite:{0}waiter')
   if not free or (waiter and waiter ~= ask.id) then
     call('SET', '__respite:{0}waiter', ask.id, 'NX', 'PX', 50)
@@ -67,10 +69,10 @@ if ask.take and claim[1] ~= ask.token then
   if waiter then call('DEL', '__respite:{0}waiter') end
   if claim[1] then
     call('DEL', '__respite:{0}fenced')
-    if ask.counter then call('HSET', '__respite:{0}claim', 'ousted ' .. claim[2], claim[1] .. ' ' .. ask.counter) end
+    if is_later then call('HSET', '__respite:{0}claim', 'ousted ' .. claim[2], claim[1] .. ' ' .. ask.counter) end
   end
   call('HSET', '__respite:{0}claim', 'token', ask.token, 'id', ask.id,
-    'tied', ask.counter and 1 or 0, 'until', now + ask.beat.lease)
+    'tied', ask.counter and 1 or 0, 'locked', ask.locked, 'until', now + ask.beat.lease)
 end
 
 local marker, intact, selected = call('GET', '__respite:{0}marker'), 1, 0
@@ -93,6 +95,11 @@ local glances = {}
 for i = 2, ask.sharded and 0 or #ARGV do
   use(ARGV[i]:byte(1))
   glances[i - 1] = glance(ARGV[i]:sub(2))
+  -- This turn may yet save a key that is about to expire, so readers must wait for it.
+  local left = glances[i - 1][3] - now
+  if left > -now and left < 100 and (call('GET', '__respite:ready') or 'no'):match('^%d') then
+    call('SET', '__respite:ready', 'no:0')
+  end
 end
 use(0)
 

@@ -46,6 +46,8 @@ pub struct Ask {
     /// The table's counter, from the holder of its lock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counter: Option<String>,
+    /// When that lock was granted, or 0.
+    pub locked: Millis,
     /// The instances with a lease. Others leave the roster once they fall silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<BTreeMap<String, bool>>,

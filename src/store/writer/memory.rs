@@ -143,6 +143,7 @@ impl Memory {
             beat,
             fence: true,
             counter: None,
+            locked: 0,
             live: None,
         }
     }

@@ -178,7 +178,8 @@ impl Turn<'_> {
                 Some(_) => {}
                 None if marker == before && self.objection().is_none() => {
                     if was_voided && !self.look_again(&before).await? {
-                        break;
+                        let is_annulled = self.annul(version).await?;
+                        return Ok(if is_annulled { Rescue::Void } else { Rescue::Unknown });
                     }
                     if self.copy_noted(version).await? {
                         return Ok(Rescue::Safe);

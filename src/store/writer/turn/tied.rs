@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::trust::{parse, take_up};
 use super::{Agenda, Fault, Outcome, Purpose, Turn, Wants, each, serve};
-use crate::engine::Parts;
+use crate::engine::{Parts, millis};
 use crate::store::clock::micros;
 use crate::store::gate::Gate;
 use crate::store::replica::Replica;
@@ -53,7 +53,7 @@ pub async fn with_table<'a>(
     if let Some(replica) = &mut replica {
         let counter = saved.as_ref().map_or(0, |saved| saved.counter);
         let pending = matches!(agenda, Agenda::Upkeep).then_some(memory.page);
-        greet(shared, memory, replica, &head, counter, &wants, pending).await?;
+        greet(shared, memory, replica, &head, (counter, locked.now), &wants, pending).await?;
     }
 
     let mut turn = Turn::new(shared, memory, Some(table), replica, head);
@@ -107,20 +107,20 @@ async fn lock(table: &mut dyn Table, replica: Option<&mut Replica>) -> Result<Lo
     probed.map(|()| locked)
 }
 
-/// The heartbeat, and the claim if anything is wanted. `counter` is the table's, as saved.
+/// The heartbeat, and the claim if anything is wanted. `counter` is the table's when it was `locked`.
 async fn greet(
     shared: &Shared,
     memory: &mut Memory,
     replica: &mut Replica,
     head: &Head,
-    counter: Version,
+    (counter, locked): (Version, Duration),
     wants: &Wants,
     pending: Option<usize>,
 ) -> Result<(), Fault> {
     let now = shared.clock.now();
     let beat = memory.beat(false, head.fallen);
     let mut ask = memory.ask(&head.id, beat);
-    ask.counter = Some(counter.to_string());
+    (ask.counter, ask.locked) = (Some(counter.to_string()), millis(locked));
     ask.live = Some(head.live_members(now).map(|(id, _)| (id.clone(), true)).collect());
     ask.fence = !shared.cache.is_open(shared.clock.uptime());
     let keys = wants.keys().filter(|key| shared.protects(key.name()) && !shared.cache.has(key));
