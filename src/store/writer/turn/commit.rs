@@ -124,7 +124,12 @@ impl Turn<'_> {
                 Ok(())
             }
             Ok(Rescue::Void) => Err(error.into()),
-            Ok(Rescue::Unknown) | Err(_) => Err(Fault::Unsure(Box::new(error.into()))),
+            Ok(Rescue::Unknown) | Err(_) => {
+                // Their older touches must not be saved over a commit that has happened.
+                let written = self.known.iter().filter(|(_, known)| known.busy);
+                written.for_each(|(key, _)| self.shared.cache.remove(key));
+                Err(Fault::Unsure(Box::new(error.into())))
+            }
         }
     }
 
