@@ -4,10 +4,12 @@ use std::collections::HashSet;
 
 use crate::clients::GROUPS;
 use crate::history::{History, Operation};
-use crate::model::{Moment, State, Value};
+use crate::model::{Command, Moment, State, Value};
 
 /// Instances learn the stores' clocks over the network, so deadlines are this exact.
 const CLOCK_ERROR: u64 = 5;
+
+const REDIS_TIMEOUT: u64 = 400;
 
 /// How many operations a report shows before the one at fault.
 const SHOWN: usize = 14;
@@ -26,11 +28,14 @@ pub type Verdict = Result<(), (Breach, String)>;
 
 /// Promises 1 to 5.
 pub fn linearizable(history: &History) -> Verdict {
+    let first_tries: Vec<_> = history.operations.iter().filter_map(first_try).collect();
     for group in 0..GROUPS {
         let counts = |operation: &&Operation| {
             operation.group == group && (operation.writes() || operation.answer().is_some())
         };
-        let operations: Vec<_> = history.operations.iter().filter(counts).collect();
+        let mut operations: Vec<_> =
+            history.operations.iter().chain(&first_tries).filter(counts).collect();
+        operations.sort_by_key(|operation| operation.start);
         let placed = vec![false; operations.len()];
         let mut search =
             Search { history, operations, placed, dead_ends: HashSet::new(), furthest: 0 };
@@ -46,6 +51,13 @@ pub fn linearizable(history: &History) -> Verdict {
         }
     }
     Ok(())
+}
+
+/// The exception of promise 4: a touch that Redis left unanswered is repeated, having run or not.
+fn first_try(operation: &Operation) -> Option<Operation> {
+    let waited = operation.answer()?.0.millis - operation.start.millis;
+    let is_touch = matches!(operation.commands[..], [(Command::Touch(_), _)]);
+    (is_touch && waited >= REDIS_TIMEOUT).then(|| Operation { end: None, ..operation.clone() })
 }
 
 /// Promise 6, for all but the times of overlapping faults.
@@ -94,6 +106,11 @@ impl Search<'_> {
         }
         let mut next: Vec<_> =
             left.take_while(|at| self.operations[*at].start < first_end).collect();
+        // A first try cannot come after its repetition.
+        next.retain(|at| {
+            let before = at.checked_sub(1).filter(|before| self.placed[*before]);
+            before.is_none_or(|before| self.operations[before].start != self.operations[*at].start)
+        });
         next.sort_by_key(|at| self.operations[*at].latest());
         for at in next {
             self.placed[at] = true;

@@ -97,7 +97,7 @@ for i = 2, ask.sharded and 0 or #ARGV do
   glances[i - 1] = glance(ARGV[i]:sub(2))
   -- This turn may yet save a key that is about to expire, so readers must wait for it.
   local left = glances[i - 1][3] - now
-  if left > -now and left < 100 and (call('GET', '__respite:ready') or 'no'):match('^%d') then
+  if left > -now and left < ask.dying and (call('GET', '__respite:ready') or 'no'):match('^%d') then
     call('SET', '__respite:ready', 'no:0')
   end
 end

@@ -1,7 +1,6 @@
 //! The heartbeat, the claim, and what they tell of Redis and of single keys.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -16,6 +15,9 @@ const KEYS_AT_ONCE: usize = 500;
 
 /// A key that could expire before the copy arrives is watched, lest the copy build on nothing.
 pub const NEAR: Millis = 10_000;
+
+/// A key with less than this to live may expire during a healthy turn, so readers wait for the turn.
+pub const DYING: Millis = 100;
 
 /// What an instance tells the others through Redis.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -59,6 +61,7 @@ struct Request<'a> {
     ask: &'a Ask,
     take: bool,
     sharded: bool,
+    dying: Millis,
     #[serde(skip_serializing_if = "Option::is_none")]
     pending: Option<Pending>,
 }
@@ -111,7 +114,7 @@ impl Replica {
         keys: Option<Vec<Key>>,
         pending: Option<usize>,
     ) -> Result<(), Fault> {
-        (self.ask, self.claimed, self.waited) = (ask, false, Duration::ZERO);
+        (self.ask, self.claimed) = (ask, false);
         self.glances.clear();
         let (take, keys) = (keys.is_some(), keys.unwrap_or_default());
         let (first, rest) = keys.split_at(keys.len().min(KEYS_AT_ONCE));
@@ -201,7 +204,8 @@ impl Replica {
         pending: Option<usize>,
     ) -> Result<(Batch, usize), Fault> {
         let pending = pending.map(|limit| Pending { now: self.shared.clock.now() - 1, limit });
-        let request = Request { ask: &self.ask, take, sharded: self.is_sharded(), pending };
+        let request =
+            Request { ask: &self.ask, take, sharded: self.is_sharded(), dying: DYING, pending };
         let request = serde_json::to_vec(&request).map_err(|_| malformed())?;
         let mut args = vec![&b"EVALSHA"[..], script::CLAIM.sha.as_bytes(), b"0", &request];
         args.extend(keys.iter().map(|key| &key.packed()[..]));

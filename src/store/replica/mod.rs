@@ -21,7 +21,7 @@ use sha1::{Digest, Sha1};
 use tokio::time::Instant;
 
 use batch::Batch;
-pub use claim::{Ask, Beat, Glance, NEAR, Peer, View};
+pub use claim::{Ask, Beat, DYING, Glance, NEAR, Peer, View};
 pub use copy::Copy;
 pub use marker::{CatchUp, Marker, READY, is_bookkeeping, ready_stamp};
 pub use shards::Layout;
@@ -53,7 +53,7 @@ pub struct Replica {
     ask: Ask,
     claimed: bool,
     /// How long this turn has waited for Redis.
-    waited: Duration,
+    pub waited: Duration,
     pub view: View,
     /// The keys under the claim.
     pub glances: BTreeMap<Key, Glance>,
@@ -118,7 +118,6 @@ impl Replica {
 
     /// Fails unless Redis takes writes. `PING` would pass on one that is full or read-only.
     pub async fn probe(&mut self) -> Result<(), Fault> {
-        self.waited = Duration::ZERO;
         let mut batch = Batch::default();
         batch.add(0, &[b"SET", marker::PROBE.as_bytes(), b"1", b"PX", b"60000"]);
         batch.add(0, &[b"DEL", marker::PROBE.as_bytes()]);

@@ -51,6 +51,8 @@ pub struct Memory {
     /// The epoch and stamp of the last write without the table.
     pub last_write: Option<(u64, i64)>,
     pub fate: Option<Fate>,
+    /// A worker's touch went unanswered, and may arrive yet unless the epoch changes.
+    pub stray_touch: bool,
     pub written: BTreeMap<Key, Written>,
     /// Keys that others have written in Redis.
     pub suspects: BTreeSet<Key>,
@@ -88,6 +90,7 @@ impl Memory {
             last_version: 0,
             last_write: None,
             fate: None,
+            stray_touch: false,
             written: BTreeMap::new(),
             suspects: BTreeSet::new(),
             disputed: BTreeSet::new(),
@@ -105,7 +108,10 @@ impl Memory {
     /// Whether Redis has gone back to before something that this instance has seen or written.
     pub fn finds_rollback(&mut self, marker: &Marker) -> bool {
         let in_redis = marker.writes.get(&self.peers.me).copied();
-        let is_lost = |(epoch, stamp)| epoch == marker.epoch && in_redis < Some(stamp);
+        let is_lost = |(epoch, stamp)| match in_redis {
+            Some(last) => last < stamp,
+            None => marker.ready && epoch == marker.epoch,
+        };
         if !self.written.is_empty() && self.last_write.is_some_and(is_lost) {
             // Notes that others have made since prove nothing about these keys.
             self.written

@@ -59,7 +59,7 @@ pub struct Writer {
     cause: Option<String>,
     /// Since when the instance has been unable to serve.
     stalled: Option<Instant>,
-    /// Since when that has been for something other than a store's failure.
+    /// Since when that has been so without another failure of a store.
     blocked: Option<Instant>,
     /// Since when turns for jobs, and for upkeep, have had to be repeated.
     repeating: [Option<Instant>; 2],
@@ -246,6 +246,7 @@ impl Writer {
             self.shared.suspicion.lock().take().filter(|(sent_in, _)| *sent_in >= epoch)
         {
             self.distrust.get_or_insert(cause);
+            self.memory.stray_touch = true;
         }
         if std::mem::take(&mut self.may_reconnect) {
             let Settings { database_timeout, lease, .. } = *self.shared.settings;
@@ -264,9 +265,10 @@ impl Writer {
         }
         let outage = self.outage();
         let absence = self.usual_cause(Mode::Table);
-        let replica = self.redis.as_mut().and_then(|redis| redis.connection.as_mut());
+        let mut replica = self.redis.as_mut().and_then(|redis| redis.connection.as_mut());
         let (shared, memory) = (&*self.shared, &mut self.memory);
-        if let Some(replica) = &replica {
+        if let Some(replica) = &mut replica {
+            replica.waited = Duration::ZERO;
             *shared.layout.lock() = replica.layout().map(Arc::new);
         }
         let agenda = match batch.is_empty() {
@@ -287,7 +289,7 @@ impl Writer {
                     agenda,
                 )
                 .await?;
-                self.distrust = None;
+                (self.distrust, self.memory.stray_touch) = (None, false);
                 Ok(outcome)
             }
             (None, Some(replica)) => {
@@ -357,6 +359,7 @@ impl Writer {
                 self.redis.iter_mut().for_each(|redis| redis.fail(fault.to_string()));
             }
         }
+        self.blocked = None;
         self.shared.close_gate();
     }
 
@@ -370,7 +373,7 @@ impl Writer {
         let earliest = Instant::now().checked_sub(settings.database_timeout).unwrap_or(started);
         let since = *self.stalled.get_or_insert(started.max(earliest));
         let is_news = self.blocked.get_or_insert_with(Instant::now).elapsed() < 3 * TICK;
-        if !self.is_hopeless() && (since.elapsed() <= patience || is_news) {
+        if !self.is_hopeless() && since.elapsed() <= patience * if is_news { 3 } else { 1 } {
             self.next_upkeep = self.next_upkeep.min(Instant::now() + QUICK_TICK);
             return None;
         }

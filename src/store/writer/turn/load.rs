@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::judge::{Case, Ruling, same_entry};
 use super::{Fault, Known, Purpose, Turn, Wants};
 use crate::engine::{Entry, Key, Kind, Millis, Parts, Slot, Source};
-use crate::store::replica::{Glance, NEAR};
+use crate::store::replica::{DYING, Glance, NEAR};
 use crate::table::Stored;
 
 fn foreign() -> Entry {
@@ -132,8 +132,13 @@ impl Turn<'_> {
         let unclaimed: Vec<_> = keys.filter(|key| !replica.glances.contains_key(*key)).collect();
         replica.claim(unclaimed.into_iter()).await?;
         for (key, parts) in fresh {
-            if replica.glances.get(key).is_some_and(|glance| glance.touched) {
+            let Some(Glance { entry, touched, .. }) = replica.glances.get(key) else { continue };
+            if *touched {
                 parts.add(Parts::Members(self.memory.lazy_fields.iter().cloned().collect()));
+            }
+            // If it expires before the copy, only all of it can be sent.
+            if entry.is_expired(self.keyspace.now() + DYING) {
+                *parts = Parts::All;
             }
         }
         Ok(())

@@ -34,7 +34,7 @@ pub async fn without_table(
     }
 
     // The others may not have seen what was lost.
-    if replica.view.marker.ready && memory.finds_rollback(&replica.view.marker) {
+    if memory.finds_rollback(&replica.view.marker) && replica.view.marker.ready {
         replica.disown().await?;
     }
 
@@ -105,10 +105,11 @@ impl Turn<'_> {
         // Another instance's unanswered commit may be in the table too, and is older than this.
         let counter = counter.max(stamp);
         let view = self.replica()?.view.clone();
-        let mut marker = Marker { stamp, ..view.marker };
+        let epoch = view.marker.epoch + u64::from(self.memory.stray_touch);
+        let mut marker = Marker { stamp, epoch, ..view.marker };
         let is_changed = |key| self.keyspace.slot(key).is_some_and(|slot| slot.change.is_some());
         let writes = !self.memory.disputed.is_empty() || self.known.keys().any(is_changed);
-        let (me, epoch) = (self.memory.peers.me.clone(), marker.epoch);
+        let me = self.memory.peers.me.clone();
         marker.writes.retain(|id, _| *id == me || view.peers.contains_key(id));
         marker.writes.extend(writes.then_some((me, stamp)));
         // Relayed commands have their notes already.
@@ -117,6 +118,7 @@ impl Turn<'_> {
             self.memory.written.insert(key, Written { stamp, counter });
         }
         let copied = self.copy(marker, true).await;
+        self.memory.stray_touch &= copied != Ok(true);
         if writes && copied == Ok(true) {
             self.memory.last_write = Some((epoch, stamp));
             self.memory.floor = stamp;

@@ -103,7 +103,7 @@ impl Turn<'_> {
 
     fn assess_redis(&mut self, marker: &Marker) {
         let is_another = self.identity() != Some(self.head.redis);
-        let is_rolled_back = marker.ready && self.memory.finds_rollback(marker);
+        let is_rolled_back = self.memory.finds_rollback(marker);
         let head = &mut self.head;
         if marker.counter > head.copied {
             warn!("the table is behind Redis, and is being rebuilt from it");
