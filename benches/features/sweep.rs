@@ -42,6 +42,15 @@ pub fn run(options: &Options) {
         respite.stop();
         respite = launch.clone().set("sweep_interval", interval).start();
         respite.wait_for_info("adopting", "0");
+        // As in an instance that has been running, the cache has the live sessions.
+        let visit = |n| {
+            [
+                format!("HGETALL live{n}"),
+                format!("HSET live{n} LastAccessTime 6"),
+                format!("HGETALL live{n}"),
+            ]
+        };
+        respite.client().pipeline((0..LIVE).flat_map(visit));
         let writes = show(drive(respite.address(), RUN, write));
         let pages = show(drive(respite.address(), RUN, page));
         println!("| {state} | {writes} | {pages} | {} |", database.sql().number(left));
