@@ -132,7 +132,7 @@ settings! {
     /// The most reply data that a client may leave unread.
     max_unread_size: usize = "256MiB", positive(size);
 
-    /// Threads that serve clients. 0 means one for each core.
+    /// Threads that serve clients. 0 means one for each core. They fill up 64 clients at a time.
     threads: usize = "0", count;
     /// A name that stays the same over restarts and is unique. By default, host name and address.
     instance: Option<String> = "", optional(name);

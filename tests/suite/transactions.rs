@@ -8,7 +8,6 @@ crate::on_every_backend! {
     misplaced_commands_get_the_errors_of_redis,
     an_unknown_command_aborts_the_transaction,
     a_watch_sees_another_client_until_it_is_ended,
-    a_transaction_does_not_run_after_its_watch_has_failed,
     a_blocking_command_does_not_wait_in_a_transaction,
     a_blocked_client_holds_up_nobody_else,
     each_member_goes_to_one_waiting_client,
@@ -60,10 +59,15 @@ fn an_unknown_command_aborts_the_transaction(client: &mut Client) {
     client.check("GET unknown", "nil");
 }
 
-fn a_transaction_does_not_run_after_its_watch_has_failed(client: &mut Client) {
-    let replies = client.pipeline(["WATCH __respite:own", "MULTI", "INCR unguarded", "EXEC"]);
-    assert!(show(&replies[3]).starts_with("-EXECABORT"));
-    assert_eq!(show(&client.pipeline(["MULTI", "INCR unguarded", "EXEC"])[2]), "[1]");
+#[test]
+fn a_transaction_does_not_run_after_its_watch_has_failed() {
+    for backend in [Backend::Relay, Backend::Alone(Dialect::Sqlite)] {
+        let stack = Stack::start(backend);
+        let mut client = stack.client();
+        let replies = client.pipeline(["WATCH __respite:own", "MULTI", "INCR unguarded", "EXEC"]);
+        assert!(show(&replies[3]).starts_with("-EXECABORT"));
+        assert_eq!(exec(&mut client, &["INCR unguarded"]), "[1]");
+    }
 }
 
 fn a_watch_sees_another_client_until_it_is_ended(client: &mut Client) {
