@@ -29,7 +29,7 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.instance }} serves from the table alone. Its status page says why."
+          summary: "{{ $labels.instance }} depends on one store. Its status page says why."
 
       - alert: RespiteFlapping
         expr: increase(respite_switches_total[15m]) > 10

@@ -118,8 +118,8 @@ fn judge(status: &Status, stores: &Stores) -> (Verdict, &'static str, &'static s
         ),
         Mode::CatchingUp => (
             Verdict::Degraded,
-            "Redis is catching up",
-            "The database answers for every session until Redis has all that it missed.",
+            "Catching up",
+            "A store is back, and is getting all that it missed. The other must stay up until then.",
         ),
         Mode::RedisOnly if stores.database.is_none() => (
             Verdict::Well,

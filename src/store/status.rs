@@ -13,7 +13,7 @@ pub enum Mode {
     Redis,
     /// The table serves, for Redis is down or there is none.
     Table,
-    /// The table serves while Redis is brought up to date.
+    /// A store is back, and is being brought up to date from the other.
     CatchingUp,
     /// Redis serves, for the database is down.
     RedisOnly,

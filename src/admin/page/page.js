@@ -32,7 +32,7 @@ function showStore(name, report, remark = "") {
 }
 
 function showCatchUp({ mode, caught_up: done, backlog }) {
-  find("#catch-up").hidden = mode !== "catching_up";
+  find("#catch-up").hidden = mode !== "catching_up" || backlog === 0;
   find("progress").value = done / Math.max(1, done + backlog);
   say("#catch-up-text", `${number(done)} of ${number(done + backlog)} keys`);
 }

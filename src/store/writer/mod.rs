@@ -231,8 +231,6 @@ impl Writer {
         self.queue.finish(batch, outcome.uncopied);
         if outcome.more {
             self.next_upkeep = Instant::now();
-        } else if self.memory.sweep_resumes > self.shared.clock.now() {
-            self.next_upkeep = self.next_upkeep.min(Instant::now() + QUICK_TICK);
         }
         if let Some(refusal) = refusal {
             self.queue.fail_all(&refusal);

@@ -14,6 +14,9 @@ impl Writer {
         match (mode, &self.redis) {
             (Mode::RedisOnly, _) => format!("the database failed: {}", self.database.cause()),
             (Mode::Redis, _) => "both stores are up to date".to_owned(),
+            (Mode::CatchingUp, _) if self.memory.head.as_ref().is_some_and(|head| !head.fallen) => {
+                "the database is up, and lacks some of Redis's keys".to_owned()
+            }
             (Mode::CatchingUp, _) => "Redis is up, and lacks some of the table's keys".to_owned(),
             (_, None) => "there is no Redis".to_owned(),
             (_, Some(redis)) if redis.connection.is_none() => {
@@ -43,7 +46,7 @@ impl Writer {
                 .memory
                 .syslog
                 .push((true, format!("Sessions are served from Redis alone: {cause}"))),
-            (Some(Mode::RedisOnly), Mode::Redis) => {
+            (Some(Mode::RedisOnly), Mode::Redis | Mode::CatchingUp) => {
                 self.memory.syslog.push((false, "Sessions are saved in the table again".to_owned()))
             }
             _ => {}

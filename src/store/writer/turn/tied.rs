@@ -146,6 +146,9 @@ impl Turn<'_> {
 
     fn mode(&self) -> Mode {
         match (self.head.fallen, self.can_catch_up()) {
+            (false, _) if self.head.stale > 0 || !self.memory.written.is_empty() => {
+                Mode::CatchingUp
+            }
             (false, _) => Mode::Redis,
             (true, true) => Mode::CatchingUp,
             (true, false) => Mode::Table,

@@ -10,8 +10,9 @@ use crate::table::{Position, Swept, parse_zone};
 /// The most keys whose touches one turn saves.
 const TOUCHES_AT_ONCE: usize = 1000;
 
-/// A sweep rests this many times as long as it works.
+/// A sweep rests this many times as long as it searches, and at least until the next tick.
 const SWEEP_REST: i64 = 9;
+const LEAST_REST: Millis = 30;
 
 impl Turn<'_> {
     pub(super) async fn upkeep(&mut self, due: Vec<Key>) -> Result<(), Fault> {
@@ -159,7 +160,7 @@ impl Turn<'_> {
         let swept = self.sweep().await?;
         if swept.more {
             self.memory.sweep_resumes =
-                clock.now() + 1 + (clock.uptime() - started) * SWEEP_REST / 1000;
+                clock.now() + LEAST_REST.max((clock.uptime() - started) * SWEEP_REST / 1000);
         } else {
             (self.head.swept_at, self.memory.sweep_resumes) = (now, 0);
         }
