@@ -66,6 +66,7 @@ impl Connection {
             }
             let members = members.remove(&loaded.id).unwrap_or_default();
             let (parts, ends) = order::to_read(parts, &loaded.row);
+            let recorded = (loaded.row.kind, loaded.row.len);
             let mut entry = if loaded.surveyed {
                 let newest = loaded.home.as_ref().and_then(|home| newest.get(&home.guid));
                 self.reconcile(key, &parts, &mut loaded, rows, members, newest.copied())
@@ -76,7 +77,8 @@ impl Connection {
             if ends > 0 && entry.kind == Some(Kind::SortedSet) {
                 self.add_ends(&loaded.id, ends, &mut entry).await?;
             }
-            stored.push(Stored { entry, version: loaded.row.version });
+            let edited = loaded.surveyed && recorded != (entry.kind, entry.len);
+            stored.push(Stored { entry, version: loaded.row.version, edited });
             if loaded.surveyed || !self.turn.loaded.contains_key(key) {
                 self.turn.loaded.insert(key.clone(), loaded);
             }

@@ -165,6 +165,8 @@ pub struct Stored {
     pub entry: Entry,
     /// 0 without a key row. Then the entry is complete: the application's rows, or absent.
     pub version: Version,
+    /// The application has added or removed rows, perhaps too late for [`Locked::edits`].
+    pub edited: bool,
 }
 
 /// A place in the journal.

@@ -8,6 +8,7 @@ use crate::support::{Account, Dialect, wait_until};
 
 everywhere!(
     its_edits_are_reported_until_committed,
+    its_insert_after_the_lock_counts_as_an_edit,
     its_rows_are_a_hash_that_expires,
     its_row_wins_over_overflow,
     its_insert_starts_an_expired_key_afresh,
@@ -42,6 +43,15 @@ fn its_edits_are_reported_until_committed(dialect: Dialect) {
     table.take_edits();
     assert_eq!(table.look().edits, []);
     assert_eq!(table.get("NEW").members, hash(&[("B", "2")]).members);
+}
+
+fn its_insert_after_the_lock_counts_as_an_edit(dialect: Dialect) {
+    let (mut table, mut app) = guest(dialect);
+    table.put("G", Entry::ABSENT);
+    assert!(!table.read(&key("G"), Parts::NONE).edited);
+    app.insert("G", "Language", "ja", 0);
+    app.sql.run("delete from respite_edits");
+    assert!(table.read(&key("G"), Parts::NONE).edited);
 }
 
 fn its_rows_are_a_hash_that_expires(dialect: Dialect) {

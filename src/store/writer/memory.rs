@@ -15,10 +15,8 @@ use crate::table::Version;
 /// A write that only Redis has. If Redis loses it, the key is dropped rather than set back.
 #[derive(Debug, Clone, Copy)]
 pub struct Written {
-    /// The stamp of its note.
+    /// The stamp of its note. A key row whose version is above this has taken the write in.
     pub stamp: i64,
-    /// A key row above this version has taken the write in.
-    pub counter: Version,
 }
 
 /// What became of a commit that went unanswered while there was no Redis to turn to.
@@ -114,9 +112,7 @@ impl Memory {
         };
         if !self.written.is_empty() && self.last_write.is_some_and(is_lost) {
             // Notes that others have made since prove nothing about these keys.
-            self.written
-                .values_mut()
-                .for_each(|written| *written = Written { stamp: i64::MAX, counter: Version::MAX });
+            self.written.values_mut().for_each(|written| written.stamp = i64::MAX);
             return true;
         }
         marker.stamp < self.floor

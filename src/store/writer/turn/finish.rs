@@ -7,7 +7,7 @@ use crate::engine::{Change, Entry, Key, Keyspace, Kind, Slot, Source};
 use crate::store::replica::{Copy, Marker};
 use crate::store::touch::MARGIN;
 use crate::store::writer::memory::Written;
-use crate::table::{Record, Version};
+use crate::table::Record;
 
 static ABSENT: Entry = Entry::ABSENT;
 static UNCHANGED: Change =
@@ -34,9 +34,16 @@ pub fn record<'a>(key: &'a Key, known: &Known, keyspace: &'a Keyspace) -> Option
 
 impl Turn<'_> {
     /// The stamp of the turn's copy. The claim must be held.
+    ///
+    /// Stamps and versions each outrank all that came before, so they can be compared. Both follow
+    /// the database's clock, which an instance that has never reached it does not know.
     pub(super) fn stamp(&mut self) -> i64 {
-        let last = self.marker().map_or(0, |marker| marker.stamp).max(self.memory.floor);
-        *self.stamp.get_or_insert(self.shared.clock.precise().max(last + 1))
+        let in_redis = self.marker().map_or(0, |marker| marker.stamp.max(marker.counter));
+        let last =
+            in_redis.max(self.head.counter).max(self.memory.floor).max(self.memory.last_version);
+        let knows_time = self.table.is_some() || self.memory.head.is_some();
+        let now = if knows_time { self.shared.clock.precise() } else { 0 };
+        *self.stamp.get_or_insert(now.max(last + 1))
     }
 
     /// Sends the changes to Redis under a new marker. Says whether they arrived.
@@ -61,10 +68,10 @@ impl Turn<'_> {
     }
 
     /// Keeps in mind the keys that only Redis has, lest they be set back if Redis is lost.
-    pub(super) fn remember(&mut self, stamp: i64, counter: Version) {
+    pub(super) fn remember(&mut self, stamp: i64) {
         for key in self.known.keys() {
             if self.is_altered(key) {
-                self.memory.written.insert(key.clone(), Written { stamp, counter });
+                self.memory.written.insert(key.clone(), Written { stamp });
             }
         }
     }

@@ -189,7 +189,7 @@ impl Turn<'_> {
             stored,
             redis,
             written: self.memory.written.get(key).copied(),
-            edited: self.edits.contains_key(key),
+            edited: stored.edited || self.edits.contains_key(key),
             permanent: self.is_permanent(key),
             purpose,
         };
@@ -208,7 +208,7 @@ impl Turn<'_> {
         in_redis: Option<Entry>,
         purpose: Purpose,
     ) -> Slot {
-        let Stored { entry, version } = stored;
+        let Stored { entry, version, .. } = stored;
         let glance = self.replica.as_ref().and_then(|replica| replica.glances.get(key));
         let is_foreign = glance.is_some_and(|glance| glance.entry.kind == Some(Kind::Foreign));
         let edits = self.edits.get(key).map_or(&[][..], Vec::as_slice);

@@ -54,8 +54,7 @@ pub async fn without_table(
             turn.save_touches().await?;
         }
     }
-    let counter = turn.last_counter();
-    if turn.replica()?.is_claimed() && !turn.copy_noted(counter).await? {
+    if turn.replica()?.is_claimed() && !turn.copy_noted().await? {
         return Err(Fault::Retry);
     }
     turn.conclude(false);
@@ -95,15 +94,8 @@ impl Turn<'_> {
         Some(format!("the instance {dissenter} may be serving from the table"))
     }
 
-    fn last_counter(&self) -> Version {
-        let in_redis = self.marker().map_or(0, |marker| marker.counter);
-        in_redis.max(self.head.counter).max(self.memory.last_version)
-    }
-
-    async fn copy_noted(&mut self, counter: Version) -> Result<bool, Fault> {
+    async fn copy_noted(&mut self) -> Result<bool, Fault> {
         let stamp = self.stamp();
-        // Another instance's unanswered commit may be in the table too, and is older than this.
-        let counter = counter.max(stamp);
         let view = self.replica()?.view.clone();
         let epoch = view.marker.epoch + u64::from(self.memory.stray_touch);
         let mut marker = Marker { stamp, epoch, ..view.marker };
@@ -115,7 +107,7 @@ impl Turn<'_> {
         // Relayed commands have their notes already.
         for key in std::mem::take(&mut self.memory.disputed) {
             let stamp = self.replica()?.glances.get(&key).map_or(stamp, |glance| glance.note);
-            self.memory.written.insert(key, Written { stamp, counter });
+            self.memory.written.insert(key, Written { stamp });
         }
         let copied = self.copy(marker, true).await;
         self.memory.stray_touch &= copied != Ok(true);
@@ -124,7 +116,7 @@ impl Turn<'_> {
             self.memory.floor = stamp;
         }
         if copied != Ok(false) {
-            self.remember(stamp, counter);
+            self.remember(stamp);
         }
         match copied {
             Err(fault) => Err(Fault::Unsure(Box::new(fault))),
@@ -157,6 +149,7 @@ impl Turn<'_> {
         base: Version,
         version: Version,
     ) -> Result<Rescue, Fault> {
+        self.stamp = None;
         let patience = self.shared.clock.now() + millis(self.shared.settings.lease);
         let (before, mut was_voided) = (self.replica()?.view.marker.clone(), false);
         while self.shared.clock.now() < patience {
@@ -183,7 +176,7 @@ impl Turn<'_> {
                         let is_annulled = self.annul(version).await?;
                         return Ok(if is_annulled { Rescue::Void } else { Rescue::Unknown });
                     }
-                    if self.copy_noted(version).await? {
+                    if self.copy_noted().await? {
                         return Ok(Rescue::Safe);
                     }
                     was_voided = true;
@@ -219,6 +212,8 @@ impl Turn<'_> {
                 needs_no_base || glance.entry.kind.is_some()
             })
         };
-        Ok(replica.view.marker == *before && replica.glances.iter().all(can_copy))
+        // What has been written since must still look new to the verdicts that are held.
+        let is_same = std::mem::replace(&mut replica.view.marker, before.clone()) == *before;
+        Ok(is_same && replica.glances.iter().all(can_copy))
     }
 }
