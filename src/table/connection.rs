@@ -250,7 +250,7 @@ impl Table for Connection {
         after: &Position,
         limit: usize,
     ) -> TableResult<Vec<(Position, Key)>> {
-        let [version, id] = position_cells(after);
+        let (version, id) = (Cell::Int(after.version), Cell::Blob(after.id.clone().into()));
         let rows = self.ask(Op::Journal, [version, id, Cell::count(limit)], limit).await?;
         let read = |mut row| {
             let (id, key) = read_key(&mut row);
@@ -260,37 +260,16 @@ impl Table for Connection {
     }
 
     async fn backlog(&mut self, after: &Position) -> TableResult<u64> {
-        // Counting gives no sign of progress, so it gets the time for millions of rows.
-        let mut rows = self.ask(Op::Backlog, position_cells(after), 25_000).await?;
-        Ok(rows.next().map_or(0, |mut row| row.count() as u64))
+        self.count_after(after).await
     }
 
-    /// A cursor is the first six bytes of the next key's digest.
     async fn names(
         &mut self,
         db: u8,
         cursor: u64,
         limit: usize,
     ) -> TableResult<(u64, Vec<(Key, Version)>)> {
-        if cursor >> 48 != 0 {
-            return Ok((0, Vec::new()));
-        }
-        // A page holds more keys than can share a cursor.
-        let limit = limit.clamp(8, 1 << 20);
-        let first = Cell::Blob([&[db], &cursor.to_be_bytes()[2..]].concat().into());
-        let end = Cell::Blob(vec![db.saturating_add(1)].into());
-        let rows = self.ask(Op::Names, [first, end, Cell::count(limit + 1)], limit).await?;
-        let read = |mut row| {
-            let (id, key) = read_key(&mut row);
-            let place = id.iter().skip(1).take(6).fold(0, |sum, byte| sum << 8 | u64::from(*byte));
-            let (version, exists) = (row.int(), row.int() != 0);
-            let live = exists && row.optional().is_none_or(|deadline| self.turn.now <= deadline);
-            (place, live.then_some((key, version)))
-        };
-        let rows: Vec<_> = rows.map(read).collect();
-        let next = rows.get(limit).map(|(place, _)| *place);
-        let page = rows.into_iter().filter(|(place, _)| next.is_none_or(|next| *place < next));
-        Ok((next.unwrap_or(0), page.filter_map(|(_, live)| live).collect()))
+        self.list_names(db, cursor, limit).await
     }
 
     async fn survey(
@@ -333,8 +312,4 @@ impl Table for Connection {
 
 pub fn last_guid(homes: &[(Home, i64)]) -> Option<String> {
     homes.last().map(|(home, _)| String::from_utf8_lossy(&home.guid).into_owned())
-}
-
-fn position_cells(position: &Position) -> [Cell; 2] {
-    [Cell::Int(position.version), Cell::Blob(Bytes::copy_from_slice(&position.id))]
 }

@@ -40,8 +40,6 @@ pub enum Op {
     Highest,
     /// version, id, limit -> id, name, version; those after, in order
     Journal,
-    /// version, id -> how many are after
-    Backlog,
     /// first id, end id, limit -> id, name, version, kind, deadline; in the order of ids
     Names,
     /// guid, limit -> guid, area, latest updated; for the sessions of the next rows, in order

@@ -3,6 +3,7 @@
 //! Loading, saving and sweeping are written once, over the statements that `link` lists. A dialect
 //! supplies those statements and the lock.
 
+mod census;
 mod connection;
 mod key_row;
 mod link;
@@ -101,7 +102,7 @@ pub trait Table: Send {
         limit: usize,
     ) -> TableResult<Vec<(Position, Key)>>;
 
-    /// How many key rows `journal` would give in all.
+    /// How many key rows `journal` would give in all. Beyond a few thousand it is an estimate.
     async fn backlog(&mut self, after: &Position) -> TableResult<u64>;
 
     /// About `limit` unexpired keys of a database with their versions, and the next cursor.

@@ -16,6 +16,7 @@ everywhere!(
     a_field_moves_between_row_and_overflow,
     values_larger_than_a_packet_come_back,
     random_changes_match_a_model,
+    a_long_backlog_is_estimated,
     the_journal_and_the_names_list_every_key,
     a_large_sorted_set_gives_its_ends,
     due_fields_are_reported,
@@ -160,6 +161,16 @@ fn random_changes_match_a_model(dialect: Dialect) {
             "step {step}"
         );
     }
+}
+
+fn a_long_backlog_is_estimated(dialect: Dialect) {
+    let (mut table, _app) = own(dialect);
+    let entries: Vec<_> = (0..9000).map(|n| (key(format!("G{n}")), hash(&[("A", "1")]))).collect();
+    table.put_all(&entries);
+    table.lock();
+    let Handle { table, runtime, .. } = &mut table;
+    let backlog = runtime.block_on(table.backlog(&Position::default())).unwrap();
+    assert!((8500..9500).contains(&backlog), "{backlog}");
 }
 
 fn the_journal_and_the_names_list_every_key(dialect: Dialect) {

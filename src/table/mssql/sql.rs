@@ -198,9 +198,6 @@ pub fn statement(op: Op) -> Statement {
         Op::Journal => (&[],
             "SELECT TOP (?3) id, name, version FROM dbo.respite_keys
              WHERE version >= ?1 AND (version > ?1 OR id > CAST(?2 AS varchar(34))) ORDER BY version, id"),
-        Op::Backlog => (&[],
-            "SELECT COUNT_BIG(*) FROM dbo.respite_keys
-             WHERE version >= ?1 AND (version > ?1 OR id > CAST(?2 AS varchar(34)))"),
         Op::Names => (&[],
             "SELECT TOP (?3) id, name, version, kind, deadline FROM dbo.respite_keys
              WHERE id >= CAST(?1 AS varchar(34)) AND id < CAST(?2 AS varchar(34)) ORDER BY id"),

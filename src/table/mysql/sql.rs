@@ -129,8 +129,6 @@ pub fn statement(op: Op) -> Statement {
             "SELECT id, name, version FROM respite_keys FORCE INDEX (version)
              WHERE version > ?1 OR version = ?1 AND id > ?2 ORDER BY version, id LIMIT ?3"
         ),
-        Op::Backlog =>
-            once("SELECT count(*) FROM respite_keys WHERE version > ?1 OR version = ?1 AND id > ?2"),
         Op::Names => once(
             "SELECT id, name, version, kind, deadline FROM respite_keys FORCE INDEX (PRIMARY)
              WHERE id >= ?1 AND id < ?2 ORDER BY id LIMIT ?3"

@@ -80,7 +80,6 @@ pub fn statement(op: Op) -> &'static str {
         Op::Journal =>
             "SELECT id, name, version FROM respite_keys WHERE (version, id) > ($1[1], $2[1])
              ORDER BY version, id LIMIT $3[1]",
-        Op::Backlog => "SELECT count(*) FROM respite_keys WHERE (version, id) > ($1[1], $2[1])",
         Op::Names =>
             "SELECT id, name, version, kind, deadline FROM respite_keys
              WHERE id >= $1[1] AND id < $2[1] ORDER BY id LIMIT $3[1]",

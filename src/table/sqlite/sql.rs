@@ -90,7 +90,6 @@ pub fn statement(op: Op) -> &'static str {
         Op::Journal =>
             "SELECT id, name, version FROM respite_keys WHERE (version, id) > (?1, ?2)
              ORDER BY version, id LIMIT ?3",
-        Op::Backlog => "SELECT count(*) FROM respite_keys WHERE (version, id) > (?1, ?2)",
         Op::Names =>
             "SELECT id, name, version, kind, deadline FROM respite_keys WHERE id >= ?1 AND id < ?2
              ORDER BY id LIMIT ?3",
