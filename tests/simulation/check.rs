@@ -6,9 +6,6 @@ use crate::clients::GROUPS;
 use crate::history::{History, Operation};
 use crate::model::{Command, Moment, State, Value};
 
-/// Instances learn the stores' clocks over the network, so deadlines are this exact.
-const CLOCK_ERROR: u64 = 5;
-
 const REDIS_TIMEOUT: u64 = 400;
 
 /// How many operations a report shows before the one at fault.
@@ -126,9 +123,10 @@ impl Search<'_> {
 
     /// The states that an operation can leave if it takes effect next, and so by `latest`.
     fn outcomes(&self, operation: &Operation, state: &State, latest: u64) -> Vec<State> {
+        let clock_error = self.history.clock_error(operation);
         let moment = Moment {
-            earliest: operation.start.millis.saturating_sub(CLOCK_ERROR),
-            latest: latest + CLOCK_ERROR,
+            earliest: operation.start.millis.saturating_sub(clock_error),
+            latest: latest + clock_error,
             is_fragile: self.history.may_lose_touch(operation),
         };
         let may_lose = self.history.may_lose_keys(operation);

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::faults::Fault;
 use crate::model::{Command, Seen, Side};
-use crate::world::Host;
+use crate::world::{Host, Place, SLOWEST_PACKET};
 
 /// The time within which a touch is saved.
 const TOUCH_DELAY: u64 = 1000;
@@ -89,6 +89,18 @@ impl History {
         let near = operation.start.millis.saturating_sub(TOUCH_DELAY)
             ..=operation.latest().saturating_add(TOUCH_DELAY);
         self.may_lose_keys(operation) || self.strikes.iter().any(|strike| near.contains(strike))
+    }
+
+    /// Instances learn the database's clock over the network, so deadlines are as exact as the
+    /// quickest round trip since an instance started.
+    pub fn clock_error(&self, operation: &Operation) -> u64 {
+        let starts_slowly = |episode: &&Episode| {
+            let mut faults = episode.faults.iter().map(|(fault, _)| *fault);
+            faults.clone().any(Fault::ends_an_instance)
+                && faults.any(|fault| fault == Fault::Slow(Place::Database))
+        };
+        let mut episodes = self.episodes.iter().filter(starts_slowly);
+        if episodes.any(|episode| episode.covers(operation)) { 2 * SLOWEST_PACKET } else { 5 }
     }
 
     /// The notes, with these operations among them.

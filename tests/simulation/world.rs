@@ -13,6 +13,9 @@ use tokio::time::{Instant, sleep};
 /// The true time at the start of every run, since 1970.
 const START: Duration = Duration::from_secs(1_900_000_000);
 
+/// The milliseconds that a packet may take to a slow store, or from it.
+pub const SLOWEST_PACKET: u64 = 120;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Redis,
@@ -153,7 +156,7 @@ impl World {
     pub async fn travel(&self, host: Host, place: Place) {
         let is_cut = || [None, Some(host)].iter().any(|of| self.is(Condition::Cut(place, *of)));
         if self.is(Condition::Slow(place)) {
-            self.wait(0..=120).await;
+            self.wait(0..=SLOWEST_PACKET).await;
         } else if self.one_in(3) {
             self.wait(1..=1).await;
         }

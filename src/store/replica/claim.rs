@@ -13,6 +13,9 @@ use crate::protocol::Reply;
 /// The most keys in one run of the script, during which Redis serves nobody else.
 const KEYS_AT_ONCE: usize = 500;
 
+/// A client whose touch finds its key claimed waits for the turn, so turns save few at a time.
+const TOUCHES_AT_ONCE: usize = 128;
+
 /// A key that could expire before the copy arrives is watched, lest the copy build on nothing.
 pub const NEAR: Millis = 10_000;
 
@@ -69,7 +72,8 @@ struct Request<'a> {
 #[derive(Serialize)]
 struct Pending {
     now: Millis,
-    limit: usize,
+    /// Of keys with notes, with touches, and with expired fields.
+    limits: [usize; 3],
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,6 +96,8 @@ pub struct View {
     pub pending: Vec<Key>,
     /// The last of those kinds alone.
     pub due: Vec<Key>,
+    /// More touches may be due than `pending` has.
+    pub has_more_touches: bool,
     /// Redis has evicted keys, or may at any moment.
     pub crowded: bool,
 }
@@ -203,7 +209,10 @@ impl Replica {
         take: bool,
         pending: Option<usize>,
     ) -> Result<(Batch, usize), Fault> {
-        let pending = pending.map(|limit| Pending { now: self.shared.clock.now() - 1, limit });
+        let pending = pending.map(|limit| Pending {
+            now: self.shared.clock.now() - 1,
+            limits: [limit, limit.min(TOUCHES_AT_ONCE), limit],
+        });
         let request =
             Request { ask: &self.ask, take, sharded: self.is_sharded(), dying: DYING, pending };
         let request = serde_json::to_vec(&request).map_err(|_| malformed())?;
@@ -321,6 +330,10 @@ impl Replica {
             next_due: due.as_bytes().and_then(score),
             pending: keys(pending.items()),
             due: keys(pending.items().get(2..).unwrap_or_default()),
+            has_more_touches: pending
+                .items()
+                .get(1)
+                .is_some_and(|keys| keys.items().len() == TOUCHES_AT_ONCE),
             crowded: false,
         })
     }

@@ -53,7 +53,7 @@ pub struct Replica {
     ask: Ask,
     claimed: bool,
     /// How long this turn has waited for Redis.
-    pub waited: Duration,
+    waited: Duration,
     pub view: View,
     /// The keys under the claim.
     pub glances: BTreeMap<Key, Glance>,
@@ -152,9 +152,10 @@ impl Replica {
         }
     }
 
-    /// How workers find a key, if Redis is a Cluster.
-    pub fn layout(&self) -> Option<Layout> {
-        self.shards.as_ref().map(Shards::layout)
+    /// Starts the time limit anew, and tells workers where keys are if Redis is a Cluster.
+    pub fn prepare_turn(&mut self) {
+        self.waited = Duration::ZERO;
+        *self.shared.layout.lock() = self.shards.as_ref().map(|shards| Arc::new(shards.layout()));
     }
 
     pub fn is_sharded(&self) -> bool {

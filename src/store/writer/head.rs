@@ -32,6 +32,8 @@ pub struct Head {
     pub forgotten: Version,
     /// Keys up to this version come from a backup. Redis knows better.
     pub stale: Version,
+    /// Counts the times that the table was found to come from a backup.
+    pub restorations: u64,
     /// Keys up to this version may have changed unnoticed.
     pub unsure: Version,
     /// The place in the journal up to which such keys have been renewed.
@@ -84,11 +86,19 @@ impl Head {
 
     /// The table has lost the commits up to `counter`.
     pub fn restored(&mut self, counter: Version) {
+        self.restorations += 1;
         self.stale = self.stale.max(counter);
         self.forgotten = self.forgotten.max(counter);
         self.counter = self.counter.max(counter);
         (self.survey, self.renewed) = (Some(String::new()), Default::default());
         self.adoption = Some(Walk::default());
+    }
+
+    /// Whether the table has gone back since the instance `id` saw it as `earlier`.
+    pub fn has_lost_commits(&self, earlier: &Self, id: &str) -> bool {
+        let renewals = self.members.get(id).zip(earlier.members.get(id));
+        self.restorations != earlier.restorations
+            || renewals.is_some_and(|(now, before)| now.renewed < before.renewed)
     }
 
     /// Any row may have changed unnoticed, or stand for another field than it did.

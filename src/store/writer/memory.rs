@@ -48,7 +48,11 @@ pub struct Memory {
     pub last_version: Version,
     /// The epoch and stamp of the last write without the table.
     pub last_write: Option<(u64, i64)>,
+    /// The epoch of a fall that this instance has followed in a commit that may have happened.
+    pub pledged_epoch: u64,
     pub fate: Option<Fate>,
+    /// The table has lost commits, among which may be those whose verdicts are held.
+    pub lost_commits: bool,
     /// A worker's touch went unanswered, and may arrive yet unless the epoch changes.
     pub stray_touch: bool,
     pub written: BTreeMap<Key, Written>,
@@ -87,7 +91,9 @@ impl Memory {
             leased_until: 0,
             last_version: 0,
             last_write: None,
+            pledged_epoch: 0,
             fate: None,
+            lost_commits: false,
             stray_touch: false,
             written: BTreeMap::new(),
             suspects: BTreeSet::new(),

@@ -8,6 +8,7 @@ mod breaker;
 mod fault;
 mod head;
 mod memory;
+mod patience;
 mod peers;
 mod queue;
 mod report;
@@ -22,6 +23,7 @@ use tokio::time::{Instant, sleep};
 use backend::Backend;
 pub use fault::Fault;
 use memory::{Fate, Memory};
+use patience::Patience;
 use queue::Queue;
 pub use turn::Walk;
 use turn::{Agenda, Outcome};
@@ -39,7 +41,7 @@ const TICK: Duration = Duration::from_millis(40);
 /// The tick while clients wait for another instance.
 const QUICK_TICK: Duration = Duration::from_millis(4);
 
-/// The most that starting waits for a catch-up, and stopping for touches to be saved.
+/// The most that stopping waits for touches to be saved.
 const GRACE: Duration = Duration::from_secs(2);
 
 const UNSURE: &str =
@@ -57,10 +59,7 @@ pub struct Writer {
     distrust: Option<String>,
     /// Why the mode is about to change.
     cause: Option<String>,
-    /// Since when the instance has been unable to serve.
-    stalled: Option<Instant>,
-    /// Since when that has been so without another failure of a store.
-    blocked: Option<Instant>,
+    patience: Patience,
     /// Since when turns for jobs, and for upkeep, have had to be repeated.
     repeating: [Option<Instant>; 2],
     next_upkeep: Instant,
@@ -91,8 +90,7 @@ impl Writer {
             mode: None,
             distrust: None,
             cause: None,
-            stalled: None,
-            blocked: None,
+            patience: Patience::default(),
             repeating: [None; 2],
             next_upkeep: Instant::now(),
             held_since: None,
@@ -109,7 +107,8 @@ impl Writer {
         for fault in database.err().into_iter().chain(redis) {
             self.suffer(unless_fatal(fault)?);
         }
-        let deadline = Instant::now() + GRACE;
+        // Clients are waiting, so a long catch-up goes on beside them.
+        let deadline = Instant::now() + GRACE.min(self.shared.settings.lease);
         loop {
             let outcome = match self.turn(&mut Vec::new()).await {
                 Ok(outcome) => outcome,
@@ -180,6 +179,9 @@ impl Writer {
     async fn work(&mut self, mut batch: Vec<Job>) {
         let (started, kind) = (Instant::now(), usize::from(batch.is_empty()));
         let ended = self.turn(&mut batch).await;
+        if std::mem::take(&mut self.memory.lost_commits) {
+            self.queue.doubt_held(UNSURE);
+        }
         let is_waiting = !matches!(ended, Ok(Outcome { standing: Ok(Mode::RedisOnly), .. }));
         if let Some(fate) =
             self.memory.fate.take_if(|fate| !(is_waiting && matches!(fate, Fate::Open { .. })))
@@ -206,7 +208,7 @@ impl Writer {
         let mut refusal = None;
         match outcome.standing {
             Ok(mode) if !outcome.uncopied => {
-                (self.stalled, self.blocked) = (None, None);
+                self.patience = Patience::default();
                 let cause = self.cause.take();
                 self.switch_to(mode, cause);
                 // A write without the table may have replaced what was held.
@@ -226,7 +228,7 @@ impl Writer {
                     .or(self.marker().map(|marker| marker.stamp))
                     .or(Some(self.memory.floor))
             }
-            Err(cause) => refusal = self.stall(started, cause),
+            Err(cause) => refusal = self.stall(started, outcome.is_promising, cause),
         }
         self.queue.finish(batch, outcome.uncopied);
         if outcome.more {
@@ -266,8 +268,7 @@ impl Writer {
         let mut replica = self.redis.as_mut().and_then(|redis| redis.connection.as_mut());
         let (shared, memory) = (&*self.shared, &mut self.memory);
         if let Some(replica) = &mut replica {
-            replica.waited = Duration::ZERO;
-            *shared.layout.lock() = replica.layout().map(Arc::new);
+            replica.prepare_turn();
         }
         let agenda = match batch.is_empty() {
             true => Agenda::Upkeep,
@@ -333,10 +334,7 @@ impl Writer {
         }
         if !fault.is_passing() {
             self.repeating = [None; 2];
-            // A process that was frozen has not been waiting for a store all that time.
-            let longest = settings.database_timeout.max(settings.redis_timeout);
-            self.stalled
-                .get_or_insert(started.max(Instant::now().checked_sub(longest).unwrap_or(started)));
+            self.patience.lose_turn(started, settings);
         }
         self.suffer(fault);
         self.may_reconnect &= !is_conflict;
@@ -357,21 +355,14 @@ impl Writer {
                 self.redis.iter_mut().for_each(|redis| redis.fail(fault.to_string()));
             }
         }
-        self.blocked = None;
+        self.patience.lose_store();
         self.shared.close_gate();
     }
 
     /// Clients wait while there is hope of serving them soon. After that they get this error.
-    fn stall(&mut self, started: Instant, cause: String) -> Option<String> {
-        let settings = &self.shared.settings;
-        // An instance in line for the lock takes a quarter longer to notice that the database hangs.
-        let noticed = settings.database_timeout.mul_f64(1.25);
-        let patience = settings.lease.max(noticed) + settings.database_timeout / 3;
-        // A long wait for the lock must leave the other instance some time to step aside.
-        let earliest = Instant::now().checked_sub(settings.database_timeout).unwrap_or(started);
-        let since = *self.stalled.get_or_insert(started.max(earliest));
-        let is_news = self.blocked.get_or_insert_with(Instant::now).elapsed() < 3 * TICK;
-        if !self.is_hopeless() && since.elapsed() <= patience * if is_news { 3 } else { 1 } {
+    fn stall(&mut self, started: Instant, is_promising: bool, cause: String) -> Option<String> {
+        let is_over = self.patience.runs_out(started, is_promising, &self.shared.settings);
+        if !is_over && !self.is_hopeless() {
             self.next_upkeep = self.next_upkeep.min(Instant::now() + QUICK_TICK);
             return None;
         }

@@ -44,6 +44,9 @@ impl Turn<'_> {
         let expiring = !exclusive && self.memory.leased_until - started < micros(lease) / 3 * 2;
         if self.must_commit || expiring || !self.edits.is_empty() || saved != Some(&self.head) {
             self.renew();
+            if !exclusive {
+                self.pledge();
+            }
             let state = serde_json::to_string(&self.head)
                 .map_err(|error| TableError::Refused(error.to_string()))?;
             let records: Vec<_> = self
@@ -158,8 +161,16 @@ impl Turn<'_> {
         }
     }
 
+    /// Others, even those that join later, rely on a row that gives Redis up.
+    fn pledge(&mut self) {
+        if self.head.members.get(&self.memory.peers.me).is_some_and(|me| !me.reads_redis) {
+            self.memory.pledged_epoch = self.head.epoch;
+        }
+    }
+
     fn note_commit(&mut self, saved: Option<&Head>, for_clients: usize) {
         let memory = &mut *self.memory;
+        memory.pledged_epoch = 0;
         for key in self.known.keys() {
             memory.written.remove(key);
         }

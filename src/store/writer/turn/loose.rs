@@ -67,7 +67,8 @@ pub async fn without_table(
 /// Why Redis, as last seen, cannot stand in for the table.
 fn flaw(replica: &Replica, head: &Head, memory: &Memory) -> Option<&'static str> {
     let marker = &replica.view.marker;
-    if !marker.ready || marker.epoch < head.epoch || marker.stamp < memory.floor {
+    let epoch = head.epoch.max(memory.pledged_epoch);
+    if !marker.ready || marker.epoch < epoch || marker.stamp < memory.floor {
         return Some("Redis is not up to date");
     }
     let is_another = !head.id.is_empty() && replica.identity != head.redis;

@@ -48,6 +48,8 @@ pub enum Agenda<'a> {
 pub struct Outcome {
     /// The mode in which the instance can serve, or why it cannot.
     pub standing: Result<Mode, String>,
+    /// It cannot because of an instance that still renews its lease.
+    pub is_promising: bool,
     /// Why the mode is what it is, if this turn knows.
     pub cause: Option<String>,
     /// Background work is waiting.
@@ -168,7 +170,14 @@ impl<'a> Turn<'a> {
 
 impl Outcome {
     pub fn new(standing: Result<Mode, String>) -> Self {
-        Self { standing, cause: None, more: false, uncopied: false, fault: None }
+        Self {
+            standing,
+            is_promising: false,
+            cause: None,
+            more: false,
+            uncopied: false,
+            fault: None,
+        }
     }
 }
 

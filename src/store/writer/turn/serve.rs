@@ -37,11 +37,7 @@ fn add_wants(wants: &mut Wants, job: &Job, rules: Rules) {
             named.extend(command.keys());
             continue;
         }
-        for want in command.spec.wants(rules, command.db, &command.request.args()) {
-            if let Want::Key(key, parts) = want {
-                add_want(wants, key, parts);
-            }
-        }
+        add_keys(wants, command.spec.wants(rules, command.db, &command.request.args()));
     }
     named.into_iter().for_each(|key| add_want(wants, key, Parts::NONE));
 }
@@ -51,13 +47,17 @@ fn guesses(jobs: &[Job], keyspace: &Keyspace) -> Wants {
     let mut wants = Wants::new();
     let is_ours = |job: &&Job| !matches!(job.task, Task::Transaction { relayed: true, .. });
     for Command { db, spec, request } in jobs.iter().filter(is_ours).flat_map(Job::commands) {
-        for want in commands::guesses(keyspace, *db, spec, &request.args()) {
-            if let Want::Key(key, parts) = want {
-                add_want(&mut wants, key, parts);
-            }
-        }
+        add_keys(&mut wants, commands::guesses(keyspace, *db, spec, &request.args()));
     }
     wants
+}
+
+fn add_keys(wants: &mut Wants, more: Vec<Want>) {
+    for want in more {
+        if let Want::Key(key, parts) = want {
+            add_want(wants, key, parts);
+        }
+    }
 }
 
 impl Turn<'_> {

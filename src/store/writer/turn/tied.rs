@@ -130,11 +130,13 @@ async fn greet(
 }
 
 impl Turn<'_> {
-    fn obstacle(&self) -> Option<String> {
+    fn obstacle(&mut self) -> Option<String> {
         if self.head.stale > 0 && !self.can_settle() {
             return Some("the table comes from a backup, and Redis is down".to_owned());
         }
-        let id = self.memory.peers.obstacle(&self.head, self.shared.clock.now())?;
+        let now = self.shared.clock.now();
+        let id = self.memory.peers.obstacle(&self.head, now)?;
+        self.outcome.is_promising = self.head.live_members(now).any(|(live, _)| live == id);
         Some(format!("the instance {id} may be serving from Redis or from its memory"))
     }
 

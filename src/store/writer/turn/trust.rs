@@ -93,6 +93,9 @@ impl Turn<'_> {
         if let Some(marker) = self.marker().cloned() {
             self.assess_redis(&marker);
         }
+        if let Some(known) = &self.memory.head {
+            self.memory.lost_commits |= self.head.has_lost_commits(known, &self.memory.peers.me);
+        }
 
         let roster = self.replica.as_ref().map(|replica| &replica.view.peers);
         let nobody = Default::default();

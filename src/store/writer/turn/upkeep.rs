@@ -86,6 +86,7 @@ impl Turn<'_> {
         if let Some(replica) = self.replica.as_ref().filter(|_| !self.head.fallen) {
             keys.extend(replica.view.pending.iter().cloned());
             self.memory.backlog = replica.view.notes;
+            self.outcome.more |= replica.view.has_more_touches;
         }
         self.outcome.more |= keys.len() >= page;
         self.load(each(keys, &Parts::NONE), Purpose::Upkeep).await?;
