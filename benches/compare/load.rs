@@ -150,12 +150,17 @@ impl Load {
         }
     }
 
-    /// Pleasanter's statements in table mode, at their best: prepared, and with nothing else.
+    /// Pleasanter's statements in table mode, at their best: prepared, and with nothing else. Each
+    /// read also deletes the read-once rows, in the same round trip.
     fn statements(&self) -> String {
         let pick = format!("\\set n random({FIRST}, {})\n", self.last());
         let session = format!(r#""SessionGuid" = '{PREFIX}' || :n"#);
         let read = format!(
-            r#"{pick}select "Key", "Value" from "Sessions" where {session} and "Page" in ('', 'items/7');
+            r#"{pick}\startpipeline
+            select "Key", "Value" from "Sessions"
+            where {session} and "UserArea" is not true and "Page" in ('', 'items/7');
+            delete from "Sessions" where {session} and "ReadOnce";
+            \endpipeline
             "#
         );
         let (reads, key) =

@@ -27,6 +27,20 @@ pub fn parse_integer(text: &[u8]) -> Option<i64> {
     if negative { Some(below_zero) } else { below_zero.checked_neg() }
 }
 
+/// The number and the size of a line such as `$12\r\n` at the start of `input`, if the number is
+/// below 100. Most are, and they need no search for the line's end.
+#[inline]
+fn short_header(input: &[u8]) -> Option<(usize, usize)> {
+    let value = |digit: u8| usize::from(digit - b'0');
+    match *input {
+        [_, ones @ b'0'..=b'9', b'\r', b'\n', ..] => Some((value(ones), 4)),
+        [_, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', b'\n', ..] => {
+            Some((value(tens) * 10 + value(ones), 5))
+        }
+        _ => None,
+    }
+}
+
 /// Writes a line such as `*3` or `$12`.
 fn write_header(out: &mut Vec<u8>, marker: u8, number: impl itoa::Integer) {
     out.push(marker);

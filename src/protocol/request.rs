@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{inline, parse_integer, write_bulk, write_header};
+use super::{inline, parse_integer, short_header, write_bulk, write_header};
 
 /// A command's words, its name first.
 pub type Args<'a> = SmallVec<[&'a [u8]; 8]>;
@@ -51,6 +51,7 @@ pub fn write_command<A: AsRef<[u8]>>(out: &mut Vec<u8>, args: &[A]) {
     }
 }
 
+#[inline]
 fn slices<'a>(raw: &'a [u8], spans: &Spans) -> Args<'a> {
     spans.iter().map(|&(start, end)| &raw[start..end]).collect()
 }
@@ -188,6 +189,11 @@ impl Parser {
         too_long: ProtocolError,
     ) -> Result<Option<&'a [u8]>, ProtocolError> {
         let rest = &input[self.offset..];
+        if let Some((_, size)) =
+            short_header(rest).filter(|_| self.searched == 0 && rest[0] != b'\n')
+        {
+            return Ok(Some(&rest[..size]));
+        }
         let window = &rest[self.searched..rest.len().min(MAX_LINE)];
         match window.iter().position(|&byte| byte == b'\n') {
             Some(at) => Ok(Some(&rest[..=std::mem::take(&mut self.searched) + at])),
@@ -203,9 +209,9 @@ impl Parser {
 /// The number in a line such as `$12\r\n`.
 #[inline]
 fn length(line: &[u8]) -> Option<i64> {
-    match *line {
-        [_, digit @ b'0'..=b'9', b'\r', b'\n'] => Some(i64::from(digit - b'0')),
-        [_, ref digits @ .., b'\r', b'\n'] => parse_integer(digits),
+    match (short_header(line), line) {
+        (Some((number, _)), _) => i64::try_from(number).ok(),
+        (None, [_, digits @ .., b'\r', b'\n']) => parse_integer(digits),
         _ => None,
     }
 }

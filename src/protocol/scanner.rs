@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{Reply, parse_integer};
+use super::{Reply, parse_integer, short_header};
 
 /// The deepest nesting that `decode` follows. The scanner has no such limit.
 const MAX_DEPTH: usize = 128;
@@ -44,9 +44,11 @@ struct Token<'a> {
     size: usize,
 }
 
-#[inline]
+#[inline(always)]
 fn token(input: &[u8]) -> Result<Option<Token<'_>>, MalformedReply> {
-    let Some(line_feed) = input.iter().position(|&byte| byte == b'\n') else {
+    let short = short_header(input);
+    let search = || input.iter().position(|&byte| byte == b'\n');
+    let Some(line_feed) = short.map(|(_, size)| size - 1).or_else(search) else {
         return Ok(None);
     };
     let [marker, ref line @ .., b'\r'] = input[..line_feed] else {
@@ -56,7 +58,10 @@ fn token(input: &[u8]) -> Result<Option<Token<'_>>, MalformedReply> {
     if matches!(marker, b'+' | b'-' | b':' | b'_' | b',' | b'#' | b'(') {
         return Ok(Some(token));
     }
-    let length = usize::try_from(parse_integer(line).ok_or(MalformedReply)?).ok();
+    let length = match short {
+        Some((length, _)) => Some(length),
+        None => usize::try_from(parse_integer(line).ok_or(MalformedReply)?).ok(),
+    };
     match (marker, length) {
         (b'$' | b'*', None) => token.text = None,
         (b'$' | b'=' | b'!', Some(length)) => {

@@ -1,9 +1,11 @@
 //! Where a client's data commands go: to the store, or straight to Redis.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use super::Shared;
 use super::relay::{Pool, Relay};
+use super::spin::Spinner;
 use crate::engine::commands::Spec;
 use crate::protocol::{Protocol, Reply};
 use crate::store::{Command, Pipeline, Router, Store, Watched};
@@ -19,12 +21,15 @@ pub type Scope = (u8, Protocol);
 pub struct Backends {
     router: Option<Router>,
     pool: Rc<Pool>,
+    spinner: Rc<Spinner>,
 }
 
 impl Backends {
     pub fn new(shared: &Shared) -> Self {
         let pool = Rc::new(Pool::new(shared.connector.clone()));
-        Self { router: shared.store.as_ref().map(Store::router), pool }
+        let spinner =
+            Spinner::start(Duration::from_micros(shared.settings.spin_microseconds as u64));
+        Self { router: shared.store.as_ref().map(Store::router), pool, spinner }
     }
 
     pub fn open(&self) -> Backend {
@@ -38,6 +43,7 @@ impl Backends {
             pushed: 0,
             watch_failed: false,
             pool: self.pool.clone(),
+            spinner: self.spinner.clone(),
         }
     }
 }
@@ -53,6 +59,7 @@ pub struct Backend {
     /// `EXEC` may be on its way already, and must not run unguarded.
     watch_failed: bool,
     pub pool: Rc<Pool>,
+    spinner: Rc<Spinner>,
 }
 
 enum Way {
@@ -97,7 +104,9 @@ impl Backend {
 
     pub async fn flush(&mut self, out: &mut Vec<u8>) {
         let (count, before) = (self.queued(), out.len());
-        self.pushed = 0;
+        if std::mem::take(&mut self.pushed) > 0 && count == 0 {
+            self.spinner.note_answer();
+        }
         match &mut self.way {
             Way::Store(pipeline, _) => pipeline.flush(out).await,
             Way::Relay(relay) if count > 0 => relay.flush(out).await,

@@ -13,6 +13,7 @@ mod pubsub;
 mod relay;
 mod session;
 mod socket;
+mod spin;
 mod traffic;
 mod transaction;
 mod worker;

@@ -134,6 +134,8 @@ settings! {
 
     /// Threads that serve clients. 0 means one for each core. They fill up 64 clients at a time.
     threads: usize = "0", count;
+    /// A thread stays awake this long after answers from memory that came this close together.
+    spin_microseconds: usize = "100", count;
     /// A name that stays the same over restarts and is unique. By default, host name and address.
     instance: Option<String> = "", optional(name);
     /// off, error, warn, info, debug or trace.
