@@ -28,14 +28,23 @@ pub struct Server {
     time_limit: Duration,
     /// A holder of the lock that is silent for this long loses its connection.
     silence: Duration,
-    /// Whether the next commit of keys, which gets no answer, is applied; and whom to tell.
-    trap: Mutex<Option<(bool, oneshot::Sender<()>)>>,
+    /// The next commit that gets no answer, whether it is applied, and whom to tell.
+    trap: Mutex<Option<(Cargo, bool, oneshot::Sender<()>)>>,
+}
+
+/// What a commit carries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cargo {
+    /// Its instance leaves Redis, or returns to it.
+    Switch,
+    Keys,
+    Lease,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Step {
     Lock,
-    Commit { of_keys: bool },
+    Commit(Cargo),
     Unlock,
     Other,
 }
@@ -59,10 +68,11 @@ impl Server {
         })
     }
 
-    /// Waits for a commit of keys, and leaves it unanswered.
-    pub async fn swallow_commit(&self, apply: bool) {
+    /// Waits for a commit, and leaves it unanswered.
+    pub async fn swallow_commit(&self) {
         let (tell, sprung) = oneshot::channel();
-        *self.trap.lock() = Some((apply, tell));
+        let cargo = self.world.pick(&[Cargo::Keys, Cargo::Keys, Cargo::Switch]);
+        *self.trap.lock() = Some((cargo, self.world.one_in(2), tell));
         drop(timeout(Duration::from_secs(1), sprung).await);
         *self.trap.lock() = None;
     }
@@ -97,11 +107,11 @@ impl Server {
             world.outlast(Frozen(HERE)).await;
             let refusal = match step {
                 Step::Lock if held.is_none() => Some(TableError::Conflict("busy".into())),
-                Step::Commit { .. } => world.refusal(HERE).map(failed),
+                Step::Commit(_) => world.refusal(HERE).map(failed),
                 _ => None,
             };
-            let trap = self.trap.lock().take_if(|_| step == Step::Commit { of_keys: true });
-            if let Some((apply, tell)) = trap {
+            let trap = self.trap.lock().take_if(|(cargo, ..)| step == Step::Commit(*cargo));
+            if let Some((_, apply, tell)) = trap {
                 let unsent = call(if apply { Ok(&mut *table) } else { Err(failed("lost")) });
                 debug!(host, apply, "the database leaves a commit unanswered");
                 _ = tell.send(());
@@ -140,7 +150,7 @@ impl Database for Route {
             Err(_) => return Err(failed("no answer")),
         }
         let (calls, inbox) = mpsc::unbounded_channel();
-        let client = Client { server: server.clone(), host, calls };
+        let client = Client { server: server.clone(), host, calls, is_fallen: false };
         tokio::spawn(
             async move { server.world.unless(Dead(HERE), server.serve(host, inbox)).await },
         );
@@ -152,6 +162,8 @@ struct Client {
     server: Arc<Server>,
     host: Host,
     calls: mpsc::UnboundedSender<(Step, Call)>,
+    /// As of its last commit.
+    is_fallen: bool,
 }
 
 impl Client {
@@ -251,7 +263,12 @@ impl Table for Client {
         let own =
             |record: &Record| (record.key.clone(), record.entry.clone(), record.change.clone());
         let owned: Vec<_> = commit.records.iter().map(own).collect();
-        let step = Step::Commit { of_keys: !owned.is_empty() };
+        let is_fallen = state.contains(r#""fallen":true"#);
+        let step = Step::Commit(match std::mem::replace(&mut self.is_fallen, is_fallen) {
+            was_fallen if was_fallen != is_fallen => Cargo::Switch,
+            _ if owned.is_empty() => Cargo::Lease,
+            _ => Cargo::Keys,
+        });
         let save = move |table: &mut dyn Table| {
             let records: Vec<_> =
                 owned.iter().map(|(key, entry, change)| Record { key, entry, change }).collect();

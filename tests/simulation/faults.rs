@@ -146,11 +146,11 @@ impl Fault {
                 site.redis.data.lock().replace(dump);
             }
             KilledInCommit => {
-                site.database.swallow_commit(world.one_in(2)).await;
+                site.database.swallow_commit().await;
                 blow.kill(Database, || {}).await;
             }
             CutOffInCommit => {
-                site.database.swallow_commit(world.one_in(2)).await;
+                site.database.swallow_commit().await;
                 blow.cut(Database, world.pick(&[None, Some(host)])).await;
             }
             InstanceKilled => {

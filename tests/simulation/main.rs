@@ -1,9 +1,11 @@
 //! The real store on a simulated clock, network, Redis and database, under faults drawn from a seed.
 //!
-//! `SEEDS` names the seeds to run, and `TRACE` (`info`, `debug` or `trace`) shows what happens:
+//! `SEEDS` names the seeds to run, `FAULTS` keeps the faults whose names contain one of its words,
+//! and `TRACE` (`info`, `debug` or `trace`) shows what happens:
 //!
 //! ```text
 //! SEEDS=0..100000 cargo test --release --test simulation promises
+//! FAULTS=InCommit,Partitioned cargo test --test simulation promises
 //! SEEDS=17 TRACE=debug cargo test --test simulation promises -- --nocapture
 //! ```
 
@@ -53,6 +55,12 @@ fn seeds() -> Range<u64> {
     }
 }
 
+fn faults() -> Vec<Fault> {
+    let words = env::var("FAULTS").unwrap_or_default();
+    let is_named = |fault: &Fault| words.split(',').any(|word| format!("{fault:?}").contains(word));
+    Fault::all().into_iter().filter(is_named).collect()
+}
+
 fn trace() {
     let Ok(level) = env::var("TRACE") else { return };
     let time: fn(&mut Writer) -> fmt::Result =
@@ -73,7 +81,7 @@ fn the_promises_hold_under_random_faults() {
     let next = || left.lock().next();
     let work = || {
         while let Some(seed) = next() {
-            match panic::catch_unwind(|| run(seed, &Fault::all(), None).1) {
+            match panic::catch_unwind(|| run(seed, &faults(), None).1) {
                 Ok(Ok(())) => continue,
                 Ok(Err((breach, story))) => println!("SEEDS={seed} {breach:?}: {story}"),
                 Err(_) => println!("SEEDS={seed} panicked"),

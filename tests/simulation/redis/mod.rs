@@ -22,6 +22,7 @@ use crate::world::Condition::{Dead, Frozen};
 use crate::world::{Bug, Host, Place, World};
 
 const HERE: Place = Place::Redis;
+const READ_SIZE: usize = 32 << 10;
 
 pub struct Server {
     pub data: Mutex<Data>,
@@ -53,8 +54,10 @@ impl Server {
         let (world, caller) = (&self.world, self.data.lock().connect());
         let mut session =
             Session { caller, protocol: Protocol::Resp2, queued: None, doomed: false };
-        let mut input = BytesMut::with_capacity(16 << 10);
+        let mut input = BytesMut::with_capacity(READ_SIZE);
         while stream.read_buf(&mut input).await.unwrap() > 0 {
+            // A read that is cut short would make a seed's run depend on the sizes of commands.
+            input.reserve(READ_SIZE);
             let (mut output, mut is_new_packet) = (Vec::new(), true);
             while let Some(size) = Scanner::default().scan(&input).unwrap() {
                 if std::mem::replace(&mut is_new_packet, world.one_in(40)) {
