@@ -128,7 +128,9 @@ impl Turn<'_> {
         }
         if count >= self.memory.page / 2 {
             let fitting = (PAGE_BYTES * count / bytes.max(1)).min(2 * self.memory.page);
-            self.memory.page = fitting.clamp(PAGE_KEYS.0, PAGE_KEYS.1);
+            // A client may wait for a step of every instance, so they share the most.
+            let most = PAGE_KEYS.1 / self.head.members.len().clamp(1, 8);
+            self.memory.page = fitting.clamp(PAGE_KEYS.0, most);
         }
     }
 }
