@@ -53,6 +53,9 @@ pub struct Ask {
     pub counter: Option<String>,
     /// When that lock was granted, or 0.
     pub locked: Millis,
+    /// Others may be in line for that lock, and their leases may have run out there.
+    #[serde(skip)]
+    pub holds_up_others: bool,
     /// The instances with a lease. Others leave the roster once they fall silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<BTreeMap<String, bool>>,
@@ -131,6 +134,7 @@ impl Replica {
     /// Repeats the heartbeat of the turn as `beat`, keeping whatever claim it has.
     pub async fn beat(&mut self, beat: Beat) -> Result<(), Fault> {
         (self.ask.beat, self.ask.counter, self.ask.live) = (beat, None, None);
+        self.ask.holds_up_others = false;
         self.view = self.send(&[], false, None).await?;
         Ok(())
     }

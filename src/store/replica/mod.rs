@@ -223,8 +223,8 @@ impl Replica {
         batch.select(0);
         let (limit, started) = (self.shared.settings.redis_timeout, Instant::now());
         // Others wait for the table's lock meanwhile, so a turn has one limit for all its calls.
-        let holds_up_others = self.ask.live.iter().flatten().any(|(id, _)| *id != self.ask.id);
-        let spent = if holds_up_others { self.waited.min(limit * 3 / 4) } else { Duration::ZERO };
+        let spent =
+            if self.ask.holds_up_others { self.waited.min(limit * 3 / 4) } else { Duration::ZERO };
         self.connection.set_time_limit(limit - spent);
         let replies = self.connection.call(&batch.raw, batch.count).await?;
         self.waited += started.elapsed();

@@ -150,9 +150,7 @@ impl Memory {
             token: format!("{}.{}", beat.process, beat.count),
             beat,
             fence: true,
-            counter: None,
-            locked: 0,
-            live: None,
+            ..Ask::default()
         }
     }
 }

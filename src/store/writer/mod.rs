@@ -256,7 +256,8 @@ impl Writer {
         let is_unavailable = self.mode == Some(Mode::Unavailable);
         let has_replica = self.redis.as_ref().is_some_and(|redis| redis.connection.is_some());
         let is_fallen = self.memory.head.as_ref().is_some_and(|head| head.fallen);
-        self.database.revive(is_unavailable || !has_replica || is_fallen);
+        self.database
+            .revive(is_unavailable || self.patience.is_stuck() || !has_replica || is_fallen);
         let is_urgent = is_unavailable || self.database.connection.is_none();
         if self.redis.as_mut().is_some_and(|redis| redis.revive(is_urgent)) {
             // It may have keys that were cached as missing.

@@ -34,8 +34,13 @@ impl Patience {
         let patience = settings.lease.max(noticed) + settings.database_timeout / 3;
         // A long wait for the lock must leave the other instance some time to step aside.
         let since = self.stall(started, settings.database_timeout);
-        let is_news = self.blocked.get_or_insert_with(Instant::now).elapsed() < 3 * TICK;
-        since.elapsed() > patience * if is_news || is_promising { 3 } else { 1 }
+        self.blocked.get_or_insert_with(Instant::now);
+        since.elapsed() > patience * if self.is_stuck() && !is_promising { 1 } else { 3 }
+    }
+
+    /// Whether the other instances have had time to step aside, and it still cannot serve.
+    pub fn is_stuck(&self) -> bool {
+        self.blocked.is_some_and(|since| since.elapsed() >= 3 * TICK)
     }
 
     /// Counts at most `longest` of the turn, and says since when the instance has been stalled.

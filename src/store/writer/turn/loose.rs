@@ -162,7 +162,8 @@ impl Turn<'_> {
             let (ousted, marker) =
                 (ousted.map(|(_, counter)| *counter), replica.view.marker.clone());
             match ousted {
-                Some(counter) if counter == base => return Ok(Rescue::Void),
+                // A table that is further back comes from a backup.
+                Some(counter) if counter <= base => return Ok(Rescue::Void),
                 Some(counter) if counter != version => break,
                 Some(_) if marker.counter >= version => return Ok(Rescue::Safe),
                 // That one has lost the table too, before copying the commit.

@@ -122,6 +122,7 @@ async fn greet(
     let mut ask = memory.ask(&head.id, beat);
     (ask.counter, ask.locked) = (Some(counter.to_string()), millis(locked));
     ask.live = Some(head.live_members(now).map(|(id, _)| (id.clone(), true)).collect());
+    ask.holds_up_others = head.members.keys().any(|id| *id != memory.peers.me);
     ask.fence = !shared.cache.is_open(shared.clock.uptime());
     let keys = wants.keys().filter(|key| shared.protects(key.name()) && !shared.cache.has(key));
     replica.begin(ask, (!wants.is_empty()).then(|| keys.cloned().collect()), pending).await?;
