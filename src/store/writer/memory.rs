@@ -65,7 +65,7 @@ pub struct Memory {
     pub stopping: bool,
     /// How many keys a step of background work takes, fitted to their size.
     pub page: usize,
-    /// Keys changed for clients in the last turn, which a catch-up must outrun.
+    /// Keys changed for clients since the last upkeep, which a catch-up must outrun.
     pub last_changed: usize,
     pub backlog: u64,
     pub caught_up: u64,

@@ -55,8 +55,8 @@ impl Turn<'_> {
         self.load(each(keys, &Parts::All), Purpose::Overrule).await
     }
 
-    /// One step. The last puts Redis back in use.
-    pub(super) async fn catch_up(&mut self) -> Result<(), Fault> {
+    /// One step, of up to `limit` keys. The last puts Redis back in use.
+    pub(super) async fn catch_up(&mut self, limit: usize) -> Result<(), Fault> {
         let forgotten = self.head.forgotten;
         let replica = self.replica()?;
         replica.claim(std::iter::empty()).await?;
@@ -71,7 +71,7 @@ impl Turn<'_> {
         place.purged = place.purged.max(forgotten);
         if let Some(walk) = place.purge {
             place.purge = self.purge(walk).await?;
-        } else if self.copy_page(&mut place, pending, marker.catch_up.is_none()).await? {
+        } else if self.copy_page(&mut place, limit, pending, marker.catch_up.is_none()).await? {
             self.resume();
         }
         self.catch_up = Some(place);
@@ -94,6 +94,7 @@ impl Turn<'_> {
     async fn copy_page(
         &mut self,
         place: &mut CatchUp,
+        limit: usize,
         pending: Vec<Key>,
         first: bool,
     ) -> Result<bool, Fault> {
@@ -102,7 +103,6 @@ impl Turn<'_> {
             self.memory.backlog = self.table()?.backlog(&after).await?;
             self.memory.caught_up = 0;
         }
-        let limit = self.memory.page + 2 * std::mem::take(&mut self.memory.last_changed);
         let page = self.table()?.journal(&after, limit).await?;
         let (copied, is_last) =
             (page.len() as u64, page.len() < limit && pending.len() < self.memory.page);

@@ -16,13 +16,14 @@ const LEAST_REST: Millis = 30;
 
 impl Turn<'_> {
     pub(super) async fn upkeep(&mut self, due: Vec<Key>) -> Result<(), Fault> {
+        let changed = std::mem::take(&mut self.memory.last_changed);
         // An instance that is still loose may know of writes that Redis has lost.
         let catching_up =
             self.head.fallen && self.can_catch_up() && !self.memory.peers.awaits_loose(&self.head);
         // Before any other loading, for the last step must copy whole all that it has loaded.
         let is_settled = self.memory.disputed.is_empty() && self.memory.written.is_empty();
         if catching_up && is_settled && !self.head.is_unsettled() {
-            self.catch_up().await?;
+            self.catch_up(self.memory.page + 2 * changed).await?;
             return if self.head.fallen { self.save_touches().await } else { Ok(()) };
         }
         self.take_in_suspects().await?;
