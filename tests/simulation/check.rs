@@ -28,7 +28,8 @@ pub fn linearizable(history: &History) -> Verdict {
     let first_tries: Vec<_> = history.operations.iter().filter_map(first_try).collect();
     for group in 0..GROUPS {
         let counts = |operation: &&Operation| {
-            operation.group == group && (operation.writes() || operation.answer().is_some())
+            let is_telling = operation.answer().is_some() && !history.may_miss_rollback(operation);
+            operation.group == group && (operation.writes() || is_telling)
         };
         let mut operations: Vec<_> =
             history.operations.iter().chain(&first_tries).filter(counts).collect();

@@ -143,6 +143,7 @@ impl Fault {
             }
             RedisRolledBack => {
                 blow.strike();
+                site.clients.history.borrow_mut().rollbacks.push(world.now());
                 site.redis.data.lock().replace(dump);
             }
             KilledInCommit => {

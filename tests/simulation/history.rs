@@ -9,6 +9,8 @@ use crate::world::{Host, Place, SLOWEST_PACKET};
 /// The time within which a touch is saved.
 const TOUCH_DELAY: u64 = 1000;
 
+const LEASE: u64 = 700;
+
 /// Orders events within one millisecond too.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
@@ -41,6 +43,10 @@ pub struct History {
     pub episodes: Vec<Episode>,
     /// When something broke.
     pub strikes: Vec<u64>,
+    /// When Redis went back under live connections.
+    pub rollbacks: Vec<u64>,
+    /// How many start the run.
+    pub instances: usize,
     pub notes: Vec<(u64, String)>,
     events: u64,
 }
@@ -89,6 +95,16 @@ impl History {
         let near = operation.start.millis.saturating_sub(TOUCH_DELAY)
             ..=operation.latest().saturating_add(TOUCH_DELAY);
         self.may_lose_keys(operation) || self.strikes.iter().any(|strike| near.contains(strike))
+    }
+
+    /// A stated limit: an instance whose turns are held up by another fault may read from a Redis
+    /// that has lost only others' writes, until its lease ends.
+    pub fn may_miss_rollback(&self, operation: &Operation) -> bool {
+        let is_held_up = |episode: &Episode| episode.faults.len() > 1 && episode.covers(operation);
+        let is_near = |at: &u64| operation.latest() >= *at && operation.start.millis <= at + LEASE;
+        self.instances > 1
+            && self.rollbacks.iter().any(is_near)
+            && self.episodes.iter().any(is_held_up)
     }
 
     /// Instances learn the database's clock over the network, so deadlines are as exact as the

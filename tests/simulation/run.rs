@@ -42,6 +42,7 @@ async fn play(site: &Site, faults: &[Fault], overlap: bool) -> Verdict {
     let world = &site.world;
     let instances = world.number(1..=3) as usize;
     site.note(format!("{instances} instances start"));
+    site.clients.history.borrow_mut().instances = instances;
     (0..instances).for_each(|host| site.start(host));
     recover(site).await?;
     world.wait(100..=300).await;
@@ -74,8 +75,9 @@ fn plan(world: &World, faults: &[Fault], instances: usize, count: usize) -> Epis
         let ending = episode.faults.iter().filter(|(fault, _)| fault.ends_an_instance());
         let ended: Vec<_> = ending.map(|(_, host)| host).collect();
         let ends_twice = ended.iter().collect::<BTreeSet<_>>().len() < ended.len();
-        // Nothing is promised if both stores fail and the instance does not stay up.
-        if ended.is_empty() || !(ends_twice || episode.fails_both_stores()) {
+        let stays_up = episode.faults.iter().all(|(fault, _)| fault.place().is_some());
+        // Nothing is promised if both stores fail and the instance that knows does not stay up.
+        if !ends_twice && (stays_up || !episode.fails_both_stores()) {
             return episode;
         }
     }

@@ -115,7 +115,7 @@ if ask.fence and #ARGV > 1 then call('SADD', '__respite:{0}fenced', unpack(ARGV,
 local due, pending = call('ZRANGE', '__respite:{0}due', 0, 0, 'WITHSCORES'), {}
 if ask.pending then
   for i, key in ipairs({ 'notes', 'touched', 'due' }) do
-    local up_to = key == 'notes' and '+inf' or ask.pending.now
+    local up_to = (key == 'notes' or key == 'touched' and ask.is_last) and '+inf' or ask.pending.now
     pending[i] = call('ZRANGEBYSCORE', '__respite:{0}' .. key, '-inf', up_to, 'LIMIT', 0, ask.pending.limits[i])
   end
 end

@@ -14,7 +14,7 @@ use crate::protocol::Reply;
 const KEYS_AT_ONCE: usize = 500;
 
 /// A client whose touch finds its key claimed waits for the turn, so turns save few at a time.
-const TOUCHES_AT_ONCE: usize = 128;
+pub const PENDING_TOUCHES: usize = 128;
 
 /// A key that could expire before the copy arrives is watched, lest the copy build on nothing.
 pub const NEAR: Millis = 10_000;
@@ -56,6 +56,8 @@ pub struct Ask {
     /// Others may be in line for that lock, and their leases may have run out there.
     #[serde(skip)]
     pub holds_up_others: bool,
+    /// The last instance is stopping, so all touches are due.
+    pub is_last: bool,
     /// The instances with a lease. Others leave the roster once they fall silent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<BTreeMap<String, bool>>,
@@ -99,8 +101,8 @@ pub struct View {
     pub pending: Vec<Key>,
     /// The last of those kinds alone.
     pub due: Vec<Key>,
-    /// More touches may be due than `pending` has.
-    pub has_more_touches: bool,
+    /// How many of them have touches.
+    pub touches: usize,
     /// Redis has evicted keys, or may at any moment.
     pub crowded: bool,
 }
@@ -215,7 +217,7 @@ impl Replica {
     ) -> Result<(Batch, usize), Fault> {
         let pending = pending.map(|limit| Pending {
             now: self.shared.clock.now() - 1,
-            limits: [limit, limit.min(TOUCHES_AT_ONCE), limit],
+            limits: [limit, limit.min(PENDING_TOUCHES), limit],
         });
         let request =
             Request { ask: &self.ask, take, sharded: self.is_sharded(), dying: DYING, pending };
@@ -334,10 +336,7 @@ impl Replica {
             next_due: due.as_bytes().and_then(score),
             pending: keys(pending.items()),
             due: keys(pending.items().get(2..).unwrap_or_default()),
-            has_more_touches: pending
-                .items()
-                .get(1)
-                .is_some_and(|keys| keys.items().len() == TOUCHES_AT_ONCE),
+            touches: pending.items().get(1).map_or(0, |keys| keys.items().len()),
             crowded: false,
         })
     }

@@ -21,7 +21,7 @@ use sha1::{Digest, Sha1};
 use tokio::time::Instant;
 
 use batch::Batch;
-pub use claim::{Ask, Beat, DYING, Glance, NEAR, Peer, View};
+pub use claim::{Ask, Beat, DYING, Glance, NEAR, PENDING_TOUCHES, Peer, View};
 pub use copy::Copy;
 pub use marker::{CatchUp, Marker, READY, is_bookkeeping, ready_stamp};
 pub use shards::Layout;

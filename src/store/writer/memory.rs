@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use super::head::Head;
 use super::peers::Peers;
+use super::roll_call::RollCall;
 use crate::engine::{Key, Millis, millis};
 use crate::settings::Settings;
 use crate::store::clock::micros;
@@ -51,6 +52,7 @@ pub struct Memory {
     /// The epoch of a fall that this instance has followed in a commit that may have happened.
     pub pledged_epoch: u64,
     pub fate: Option<Fate>,
+    pub roll_call: Option<RollCall>,
     /// The table has lost commits, among which may be those whose verdicts are held.
     pub lost_commits: bool,
     /// A worker's touch went unanswered, and may arrive yet unless the epoch changes.
@@ -93,6 +95,7 @@ impl Memory {
             last_write: None,
             pledged_epoch: 0,
             fate: None,
+            roll_call: None,
             lost_commits: false,
             stray_touch: false,
             written: BTreeMap::new(),
@@ -133,6 +136,13 @@ impl Memory {
                 _ => Fate::Unknown,
             });
         }
+    }
+
+    /// One that must see the table before this instance uses it. The roll call ends with none.
+    pub fn absentee(&mut self, head: &Head, uptime: i64) -> Option<String> {
+        let absentee = self.roll_call.as_mut()?.absentee(head, &self.peers.me, uptime);
+        self.roll_call.take_if(|_| absentee.is_none());
+        absentee
     }
 
     /// The next heartbeat.

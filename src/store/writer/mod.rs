@@ -12,6 +12,7 @@ mod patience;
 mod peers;
 mod queue;
 mod report;
+mod roll_call;
 mod turn;
 
 use std::sync::Arc;
@@ -25,11 +26,13 @@ pub use fault::Fault;
 use memory::{Fate, Memory};
 use patience::Patience;
 use queue::Queue;
+use roll_call::RollCall;
 pub use turn::Walk;
 use turn::{Agenda, Outcome};
 
+use super::clock::micros;
 use super::job::{Answer, Job, Task};
-use super::replica::{Beat, Marker};
+use super::replica::{Beat, View};
 use super::{Mode, STOPPED, Shared};
 use crate::redis::Connector;
 use crate::settings::Settings;
@@ -155,7 +158,7 @@ impl Writer {
         self.memory.stopping = true;
         let deadline = Instant::now() + GRACE;
         self.work(Vec::new()).await;
-        while self.memory.caching && Instant::now() < deadline && !self.is_hopeless() {
+        while self.has_touches() && Instant::now() < deadline && !self.is_hopeless() {
             self.work(Vec::new()).await;
             sleep(QUICK_TICK).await;
         }
@@ -214,7 +217,7 @@ impl Writer {
                 // A write without the table may have replaced what was held.
                 let held_since = self.held_since.take();
                 let mut writes =
-                    self.marker().into_iter().flat_map(|marker| marker.writes.values());
+                    self.view().into_iter().flat_map(|view| view.marker.writes.values());
                 if mode == Mode::RedisOnly
                     || writes.any(|stamp| held_since.is_some_and(|since| *stamp > since))
                 {
@@ -225,7 +228,7 @@ impl Writer {
             Ok(_) => {
                 self.held_since = self
                     .held_since
-                    .or(self.marker().map(|marker| marker.stamp))
+                    .or(self.view().map(|view| view.marker.stamp))
                     .or(Some(self.memory.floor))
             }
             Err(cause) => refusal = self.stall(started, outcome.is_promising, cause),
@@ -248,22 +251,7 @@ impl Writer {
             self.distrust.get_or_insert(cause);
             self.memory.stray_touch = true;
         }
-        if std::mem::take(&mut self.may_reconnect) {
-            let Settings { database_timeout, lease, .. } = *self.shared.settings;
-            self.database.reconnect(database_timeout / 10, lease / 2).await;
-        }
-        // With nothing else to serve from, a store is used as soon as it answers.
-        let is_unavailable = self.mode == Some(Mode::Unavailable);
-        let has_replica = self.redis.as_ref().is_some_and(|redis| redis.connection.is_some());
-        let is_fallen = self.memory.head.as_ref().is_some_and(|head| head.fallen);
-        self.database
-            .revive(is_unavailable || self.patience.is_stuck() || !has_replica || is_fallen);
-        let is_urgent = is_unavailable || self.database.connection.is_none();
-        if self.redis.as_mut().is_some_and(|redis| redis.revive(is_urgent)) {
-            // It may have keys that were cached as missing.
-            self.shared.cache.clear();
-            self.memory.peers.redis_returned(self.shared.clock.uptime());
-        }
+        self.revive_stores().await;
         let outage = self.outage();
         let absence = self.usual_cause(Mode::Table);
         let mut replica = self.redis.as_mut().and_then(|redis| redis.connection.as_mut());
@@ -299,6 +287,32 @@ impl Writer {
                 Ok(outcome)
             }
             (None, None) => Ok(Outcome::new(Err(outage))),
+        }
+    }
+
+    /// Takes back the stores that are well again.
+    async fn revive_stores(&mut self) {
+        let was_down = self.database.connection.is_none();
+        if std::mem::take(&mut self.may_reconnect) {
+            let Settings { database_timeout, lease, .. } = *self.shared.settings;
+            self.database.reconnect(database_timeout / 10, lease / 2).await;
+        }
+        // With nothing else to serve from, a store is used as soon as it answers.
+        let is_unavailable = self.mode == Some(Mode::Unavailable);
+        let has_replica = self.redis.as_ref().is_some_and(|redis| redis.connection.is_some());
+        let is_fallen = self.memory.head.as_ref().is_some_and(|head| head.fallen);
+        self.database
+            .revive(is_unavailable || self.patience.is_stuck() || !has_replica || is_fallen);
+        let is_back = was_down && self.database.connection.is_some();
+        if is_back && self.redis.is_some() && (is_unavailable || is_fallen) {
+            let until = self.shared.clock.uptime() + micros(self.shared.settings.lease);
+            self.memory.roll_call = Some(RollCall::new(until, self.memory.head.as_ref()));
+        }
+        let is_urgent = is_unavailable || self.database.connection.is_none();
+        if self.redis.as_mut().is_some_and(|redis| redis.revive(is_urgent)) {
+            // It may have keys that were cached as missing.
+            self.shared.cache.clear();
+            self.memory.peers.redis_returned(self.shared.clock.uptime());
         }
     }
 
@@ -372,8 +386,14 @@ impl Writer {
         Some(refusal)
     }
 
-    fn marker(&self) -> Option<&Marker> {
-        Some(&self.redis.as_ref()?.connection.as_ref()?.view.marker)
+    /// Whether the cache or Redis may have touches that this instance is to save.
+    fn has_touches(&self) -> bool {
+        let in_redis = self.view().is_some_and(|view| view.touches > 0);
+        self.memory.caching || (in_redis && self.mode == Some(Mode::Redis))
+    }
+
+    fn view(&self) -> Option<&View> {
+        Some(&self.redis.as_ref()?.connection.as_ref()?.view)
     }
 
     fn is_hopeless(&self) -> bool {

@@ -26,8 +26,8 @@ impl Patience {
         self.blocked = None;
     }
 
-    /// After a turn that began at `started` and could not serve. `is_promising` if the instance in
-    /// the way still reaches the table, and so is about to step aside.
+    /// After a turn that began at `started` and could not serve. `is_promising` if what is in the
+    /// way is about to end.
     pub fn runs_out(&mut self, started: Instant, is_promising: bool, settings: &Settings) -> bool {
         // An instance in line for the lock takes a quarter longer to notice that the database hangs.
         let noticed = settings.database_timeout.mul_f64(1.25);

@@ -48,7 +48,7 @@ pub enum Agenda<'a> {
 pub struct Outcome {
     /// The mode in which the instance can serve, or why it cannot.
     pub standing: Result<Mode, String>,
-    /// It cannot because of an instance that still renews its lease.
+    /// It cannot because of another instance, and that is about to end.
     pub is_promising: bool,
     /// Why the mode is what it is, if this turn knows.
     pub cause: Option<String>,

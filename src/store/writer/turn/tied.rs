@@ -40,6 +40,7 @@ pub async fn with_table<'a>(
     let saved = parse(&locked)?;
     memory.learn_fate(saved.as_ref().map(|saved| saved.counter));
     let head = take_up(shared, memory, saved.clone(), traits.exclusive);
+    let absentee = memory.absentee(&head, shared.clock.uptime());
     let is_alone = head.live_members(shared.clock.now()).all(|(id, _)| *id == memory.peers.me);
     table.allow_silence(if is_alone { SILENCE_WHEN_ALONE } else { Duration::ZERO });
 
@@ -75,7 +76,7 @@ pub async fn with_table<'a>(
     // A commit that takes Redis out of use carries no client's write: if it went unanswered and
     // Redis served on, that write would later outrank newer ones.
     let is_free = turn.head.fallen == was_fallen && (gap.is_none() || was_fallen);
-    let obstacle = turn.obstacle();
+    let obstacle = turn.obstacle(absentee);
     let mut served = false;
     match agenda {
         Agenda::Jobs(list, _) if is_free && obstacle.is_none() => {
@@ -123,6 +124,7 @@ async fn greet(
     (ask.counter, ask.locked) = (Some(counter.to_string()), millis(locked));
     ask.live = Some(head.live_members(now).map(|(id, _)| (id.clone(), true)).collect());
     ask.holds_up_others = head.members.keys().any(|id| *id != memory.peers.me);
+    ask.is_last = memory.stopping && !ask.holds_up_others;
     ask.fence = !shared.cache.is_open(shared.clock.uptime());
     let keys = wants.keys().filter(|key| shared.protects(key.name()) && !shared.cache.has(key));
     replica.begin(ask, (!wants.is_empty()).then(|| keys.cloned().collect()), pending).await?;
@@ -131,7 +133,11 @@ async fn greet(
 }
 
 impl Turn<'_> {
-    fn obstacle(&mut self) -> Option<String> {
+    fn obstacle(&mut self, absentee: Option<String>) -> Option<String> {
+        if let Some(id) = absentee {
+            self.outcome.is_promising = true;
+            return Some(format!("the instance {id} may know of commits that the table has lost"));
+        }
         if self.head.stale > 0 && !self.can_settle() {
             return Some("the table comes from a backup, and Redis is down".to_owned());
         }
@@ -141,10 +147,12 @@ impl Turn<'_> {
         Some(format!("the instance {id} may be serving from Redis or from its memory"))
     }
 
-    /// Background work must not change keys that another instance has in its memory.
+    /// Background work must not change keys that another instance has in its memory, or hide from
+    /// it that the table has gone back.
     fn may_work(&self) -> bool {
         let mut others = self.head.live_members(self.shared.clock.now());
-        !others.any(|(id, member)| member.caches && *id != self.memory.peers.me)
+        self.memory.roll_call.is_none()
+            && !others.any(|(id, member)| member.caches && *id != self.memory.peers.me)
     }
 
     fn mode(&self) -> Mode {

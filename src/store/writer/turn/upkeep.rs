@@ -5,6 +5,7 @@ use jiff::{Timestamp, tz::TimeZone};
 use super::{Fault, Purpose, Turn, Wants, add_want, each};
 use crate::engine::{Key, Millis, Parts, millis};
 use crate::store::clock::micros;
+use crate::store::replica::PENDING_TOUCHES;
 use crate::table::{Position, Swept, parse_zone};
 
 /// The most keys whose touches one turn saves.
@@ -87,7 +88,7 @@ impl Turn<'_> {
         if let Some(replica) = self.replica.as_ref().filter(|_| !self.head.fallen) {
             keys.extend(replica.view.pending.iter().cloned());
             self.memory.backlog = replica.view.notes;
-            self.outcome.more |= replica.view.has_more_touches;
+            self.outcome.more |= replica.view.touches == PENDING_TOUCHES;
         }
         self.outcome.more |= keys.len() >= page;
         self.load(each(keys, &Parts::NONE), Purpose::Upkeep).await?;
