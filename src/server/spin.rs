@@ -7,6 +7,10 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
 
+/// On a crowded core a sleeping thread is served sooner than one that has yielded. So after losing
+/// the core for some time, a worker does not spin for this many times as long.
+const REST: u32 = 20;
+
 pub struct Spinner {
     window: Duration,
     last_answer: Cell<Instant>,
@@ -35,7 +39,12 @@ impl Spinner {
             self.is_busy.notified().await;
             while self.last_answer.get().elapsed() < self.window {
                 // Any other thread that wants this core comes first.
+                let offered = Instant::now();
                 std::thread::yield_now();
+                let lost = offered.elapsed();
+                if lost > self.window {
+                    tokio::time::sleep(lost * REST).await;
+                }
                 tokio::task::yield_now().await;
             }
         }
