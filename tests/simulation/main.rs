@@ -107,6 +107,14 @@ fn a_seed_gives_the_same_history_twice() {
     }
 }
 
+/// Each of these has shown a fault that the usual seeds miss.
+#[test]
+fn rare_faults_stay_mended() {
+    for seed in [1206, 1908, 14435, 21971] {
+        assert_eq!(run(seed, &Fault::all(), None).1, Ok(()), "seed {seed}");
+    }
+}
+
 fn catches(bug: Bug, fault: Fault) {
     let is_wrong = |seed, bug| matches!(run(seed, &[fault], bug).1, Err((Breach::WrongAnswer, _)));
     let seed = (0..200).find(|seed| is_wrong(*seed, Some(bug))).expect("the bug went unnoticed");

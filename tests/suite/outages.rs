@@ -155,6 +155,19 @@ fn a_touch_reaches_the_table_by_itself(dialect: Dialect) {
     site.instances[0].client().check("EXPIRETIME session", "4000000000");
 }
 
+#[test]
+fn the_last_instance_saves_the_touches_in_redis_as_it_stops() {
+    let launch = Launch::new().set("cache_size", 0);
+    let mut stack = Stack::start_with(Backend::WithRedis(Dialect::Sqlite), launch);
+    let mut client = stack.client();
+    for value in 1..=3 {
+        client.pipeline((0..300).map(|n| format!("HSET session{n} LastAccessTime {value}")));
+    }
+    assert!(stack.respite.as_mut().unwrap().stop().success());
+    let saved = r#"select count(*) from "Sessions" where "Value" = '3'"#;
+    assert_eq!(stack.database().sql().number(saved), 300);
+}
+
 fn the_table_alone_keeps_what_was_acknowledged_before_a_kill(dialect: Dialect) {
     let mut stack = Stack::start_with(Backend::Alone(dialect), Launch::new().impatient());
     let crowd = Crowd::start(12, &[stack.address()]);

@@ -116,3 +116,22 @@ impl Head {
         self.members.iter().filter(move |(_, member)| member.until > now)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lost_commits_show_after_another_instance_has_gone_on() {
+        let with_renewal = |renewed| {
+            let members = [("me".to_owned(), Member { renewed, ..Member::default() })].into();
+            Head { members, counter: 100, ..Head::default() }
+        };
+        let (known, mut mended) = (with_renewal(5), with_renewal(5));
+        assert!(!Head { counter: 200, ..with_renewal(5) }.has_lost_commits(&known, "me"));
+        assert!(Head { counter: 200, ..with_renewal(4) }.has_lost_commits(&known, "me"));
+        mended.restored(100);
+        mended.stale = 0;
+        assert!(mended.has_lost_commits(&known, "me"));
+    }
+}
