@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{Stream, StreamExt};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::link::{Dialect, Link, Reader, Row, check_format, timed_out};
 use super::setup::Facts;
@@ -14,6 +14,7 @@ use crate::settings::{DatabaseServer, Settings};
 
 /// How long a change to the schema may take.
 const SETUP_LIMIT: Duration = Duration::from_secs(30);
+const SETUP_PAUSE: Duration = Duration::from_millis(50);
 
 /// respite's own tables, each with one of its columns.
 pub const OWN_TABLES: [(&str, &str); 4] = [
@@ -134,10 +135,17 @@ impl<W: Wire> Server<W> {
 #[async_trait]
 impl<W: Wire> Dialect for Server<W> {
     async fn link(&self) -> TableResult<Box<dyn Link>> {
-        match self.prepare().await {
-            Ok(wire) => Ok(Box::new(wire)),
-            Err(TableError::Conflict(cause)) => Err(TableError::Failed(cause)),
-            Err(error) => Err(error),
+        let deadline = Instant::now() + self.0.timeout;
+        loop {
+            match self.prepare().await {
+                Ok(wire) => return Ok(Box::new(wire)),
+                // Another instance that is starting may be changing the tables.
+                Err(TableError::Conflict(_)) if Instant::now() < deadline => {
+                    sleep(SETUP_PAUSE).await
+                }
+                Err(TableError::Conflict(cause)) => return Err(TableError::Failed(cause)),
+                Err(error) => return Err(error),
+            }
         }
     }
 
