@@ -141,10 +141,10 @@ impl Replica {
         Ok(())
     }
 
-    /// Takes the claim again after another has had it.
-    pub async fn claim_anew(&mut self) -> Result<(), Fault> {
+    /// Takes the claim again, and forgets whatever would have voided its copy.
+    pub async fn claim_anew(&mut self, keys: impl Iterator<Item = &Key>) -> Result<(), Fault> {
         self.claimed = false;
-        self.claim(std::iter::empty()).await
+        self.claim(keys).await
     }
 
     pub fn is_claimed(&self) -> bool {

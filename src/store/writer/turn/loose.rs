@@ -193,7 +193,7 @@ impl Turn<'_> {
     /// Notes the keys of a commit that Redis lacks, so that Redis's side of them will replace it.
     /// Nobody has read that commit. Says whether this came first.
     async fn annul(&mut self, version: Version) -> Result<bool, Fault> {
-        self.replica()?.claim_anew().await?;
+        self.replica()?.claim_anew(std::iter::empty()).await?;
         self.stamp = None;
         let stamp = self.stamp();
         let Some(replica) = &mut self.replica else { return Ok(false) };
@@ -206,7 +206,13 @@ impl Turn<'_> {
     /// A key that expires after the claim voids the copy. Says whether it can be sent again.
     pub(super) async fn look_again(&mut self, before: &Marker) -> Result<bool, Fault> {
         let Some(replica) = &mut self.replica else { return Ok(false) };
-        replica.claim(self.known.keys()).await?;
+        match replica.claim(self.known.keys()).await {
+            // The key may have expired during this look, and would void the next copy too.
+            Err(Fault::Retry) if replica.is_claimed() => {
+                replica.claim_anew(self.known.keys()).await?
+            }
+            other => other?,
+        }
         let now = self.shared.clock.now();
         let can_copy = |(key, glance): (&Key, &Glance)| {
             self.keyspace.slot(key).is_none_or(|Slot { entry, change }| {
