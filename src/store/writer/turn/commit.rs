@@ -15,6 +15,9 @@ use crate::store::writer::head::{Head, Member};
 use crate::store::writer::memory::Fate;
 use crate::table::{Commit, TableError};
 
+/// Each key that expires meanwhile can void one try.
+const COPY_TRIES: usize = 4;
+
 impl Turn<'_> {
     /// Commits if there is reason to, and then copies to Redis.
     pub(super) async fn save(
@@ -84,15 +87,19 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// Tries twice, for clients would otherwise wait for a turn that needs the table again.
+    /// Tries again at once, for clients would otherwise wait for a turn that needs the table again.
     async fn copy_commit(&mut self) -> Result<bool, Fault> {
         let (before, marker) = (self.replica()?.view.marker.clone(), self.next_marker()?);
-        if self.copy(marker.clone(), false).await? {
-            return Ok(true);
+        for _ in 1..COPY_TRIES {
+            if self.copy(marker.clone(), false).await? {
+                return Ok(true);
+            }
+            // A Cluster may have a part of that try.
+            if self.replica()?.is_sharded() || !self.look_again(&before).await? {
+                return Ok(false);
+            }
         }
-        // A Cluster may have a part of the first try.
-        let can_repeat = !self.replica()?.is_sharded() && self.look_again(&before).await?;
-        Ok(can_repeat && self.copy(marker, false).await?)
+        self.copy(marker, false).await
     }
 
     /// After a commit of clients' changes that may or may not have happened.
