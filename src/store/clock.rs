@@ -7,6 +7,9 @@ use tokio::time::Instant;
 
 use crate::engine::Millis;
 
+/// The most microseconds that a reading is taken to have travelled, by a clock that is ahead.
+const WAY_BACK: i64 = 5000;
+
 pub fn micros(duration: Duration) -> i64 {
     i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)
 }
@@ -41,10 +44,26 @@ impl Clock {
         self.at(self.uptime())
     }
 
-    /// Moves as little as fits a reading that the database took since the uptime `asked`.
+    /// Moves only if it does not fit a reading that the database took since the uptime `asked`.
     pub fn adjust(&self, reading: Duration, asked: i64) {
         // A reading may be cut to whole milliseconds.
         let (earliest, latest) = (micros(reading) - self.uptime(), micros(reading) + 1000 - asked);
-        self.origin.store(self.origin.load(Relaxed).min(latest).max(earliest), Relaxed);
+        let origin = self.origin.load(Relaxed);
+        // A long wait was for the lock, and so came before the reading.
+        let fitting = if origin > latest { latest.min(earliest + WAY_BACK) } else { origin };
+        self.origin.store(fitting.max(earliest), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_wait_for_the_lock_does_not_leave_the_clock_ahead() {
+        let clock = Clock::new(Duration::from_secs(2000));
+        tokio::time::sleep(Duration::from_millis(550)).await;
+        clock.adjust(Duration::from_secs(1000), 0);
+        assert!((1_000_000..=1_000_005).contains(&clock.now()), "{}", clock.now());
     }
 }
