@@ -13,8 +13,8 @@ use tokio::task::{JoinHandle, LocalSet, spawn_local};
 use tracing::{Instrument, info, info_span};
 
 use crate::clients::Clients;
-use crate::world::Condition::Paused;
-use crate::world::{Host, World};
+use crate::world::Condition::{Cut, Paused};
+use crate::world::{Host, Place, World};
 use crate::{database, redis};
 
 const CLIENTS_EACH: usize = 3;
@@ -60,6 +60,10 @@ impl Site {
 
     pub fn start(&self, host: Host) {
         let (world, clients) = (self.world.clone(), self.clients.clone());
+        if world.is(Cut(Place::Redis, Some(host))) {
+            // Only now do the others lose Redis too.
+            clients.history.borrow_mut().strikes.push(world.now());
+        }
         let settings = Settings { instance: Some(host.to_string()), ..self.settings.clone() };
         let dial = Arc::new(redis::Route(self.redis.clone(), host));
         let surroundings = Surroundings {
