@@ -101,7 +101,7 @@ pub struct View {
     pub pending: Vec<Key>,
     /// The last of those kinds alone.
     pub due: Vec<Key>,
-    /// How many of them have touches.
+    /// How many keys `pending` lists for their touches.
     pub touches: usize,
     /// Redis has evicted keys, or may at any moment.
     pub crowded: bool,

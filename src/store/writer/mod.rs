@@ -44,7 +44,7 @@ const TICK: Duration = Duration::from_millis(40);
 /// The tick while clients wait for another instance.
 const QUICK_TICK: Duration = Duration::from_millis(4);
 
-/// The most that stopping waits for touches to be saved.
+/// The most that starting waits for a catch-up, and stopping for touches to be saved.
 const GRACE: Duration = Duration::from_secs(2);
 
 const UNSURE: &str =
