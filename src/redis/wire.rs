@@ -45,10 +45,7 @@ impl Wire {
 
     /// Reads at least one more byte. The end of the stream is an error.
     pub fn poll_read(&mut self, cx: &mut Context) -> Poll<io::Result<()>> {
-        // Going back to the start of the buffer keeps it in the processor's cache.
-        if !self.input.try_reclaim(READ_SIZE)
-            && self.input.capacity() - self.input.len() < MIN_READ_SIZE
-        {
+        if self.input.capacity() - self.input.len() < MIN_READ_SIZE {
             self.input.reserve(READ_SIZE);
         }
         Poll::Ready(match ready!(pin!(self.stream.read_buf(&mut self.input)).poll(cx))? {

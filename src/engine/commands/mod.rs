@@ -22,6 +22,8 @@ mod unions;
 
 use std::sync::LazyLock;
 
+use foldhash::HashMap;
+
 pub use super::script::{for_redis, guesses};
 pub use args::{ScanOptions, database};
 pub(super) use args::{arity_error, error, integer, is, quoted};
@@ -35,16 +37,11 @@ use crate::protocol::Reply;
 /// A command's words, its name first. There are as many as its arity asks for.
 pub(super) type Words<'a> = &'a [&'a [u8]];
 
-static BY_DIGEST: LazyLock<[Vec<&Spec>; 256]> = LazyLock::new(|| {
-    let has = |spec: &Spec, place| usize::from(digest(spec.name.as_bytes())) == place;
-    std::array::from_fn(|place| all().filter(|spec| has(spec, place)).collect())
-});
+/// Longer than the name of any command.
+const MAX_NAME: usize = 24;
 
-/// The same in any case. Every command is looked up, and this is quicker than folding and hashing.
-#[inline]
-fn digest(name: &[u8]) -> u8 {
-    name.iter().take(8).fold(0, |sum: u8, byte| sum.wrapping_mul(33).wrapping_add(byte | 0x20))
-}
+static BY_NAME: LazyLock<HashMap<&[u8], &Spec>> =
+    LazyLock::new(|| all().map(|spec| (spec.name.as_bytes(), spec)).collect());
 
 pub fn all() -> impl Iterator<Item = &'static Spec> {
     GROUPS.iter().flat_map(|(_, specs)| *specs)
@@ -53,8 +50,11 @@ pub fn all() -> impl Iterator<Item = &'static Spec> {
 /// The command of this name, in any case.
 #[inline]
 pub fn find(name: &[u8]) -> Option<&'static Spec> {
-    let alike = &BY_DIGEST[usize::from(digest(name))];
-    alike.iter().copied().find(|spec| spec.name.as_bytes().eq_ignore_ascii_case(name))
+    let mut buffer = [0; MAX_NAME];
+    let lower = buffer.get_mut(..name.len())?;
+    lower.copy_from_slice(name);
+    lower.make_ascii_lowercase();
+    BY_NAME.get(&*lower).copied()
 }
 
 /// The command that `args` name, or the error for a wrong number of them. A name that is not in
