@@ -9,25 +9,26 @@ use super::head::Head;
 pub struct RollCall {
     /// The uptime after which those who are still absent count as dead.
     until: i64,
-    absent: BTreeSet<String>,
+    /// All that this instance or the table knows of.
+    expected: BTreeSet<String>,
     /// The table's revision when this instance came back to it.
     revision: Option<u64>,
 }
 
 impl RollCall {
     pub fn new(until: i64, known: Option<&Head>) -> Self {
-        let absent = known.into_iter().flat_map(|head| head.members.keys().cloned()).collect();
-        Self { until, absent, revision: None }
+        let expected = known.into_iter().flat_map(|head| head.members.keys().cloned()).collect();
+        Self { until, expected, revision: None }
     }
 
     /// Another instance than `me` that has not renewed its lease since, while there is still time.
     pub fn absentee(&mut self, head: &Head, me: &str, uptime: i64) -> Option<String> {
         let since = *self.revision.get_or_insert_with(|| {
-            self.absent.extend(head.members.keys().cloned());
+            self.expected.extend(head.members.keys().cloned());
             head.revision
         });
         let has_renewed = |id| head.members.get(id).is_some_and(|member| member.renewed > since);
-        let mut absent = self.absent.iter().filter(|id| *id != me && !has_renewed(*id));
+        let mut absent = self.expected.iter().filter(|id| *id != me && !has_renewed(*id));
         absent.next().filter(|_| uptime < self.until).cloned()
     }
 }
