@@ -119,14 +119,15 @@ impl Replica {
     /// Fails unless Redis takes writes. `PING` would pass on one that is full or read-only.
     pub async fn probe(&mut self) -> Result<(), Fault> {
         let mut batch = Batch::default();
-        batch.add(0, &[b"SET", marker::PROBE.as_bytes(), b"1", b"PX", b"60000"]);
-        batch.add(0, &[b"DEL", marker::PROBE.as_bytes()]);
-        self.call(batch).await?;
-        let mut batch = Batch::default();
         for script in [&script::CLAIM, &script::TOUCH, &script::GLANCE, &script::GUARDED] {
             batch.add(0, &[b"SCRIPT", b"LOAD", script.source.as_bytes()]);
         }
-        self.on_every_node(batch).await
+        if let Some(shards) = &mut self.shards {
+            shards.broadcast(&batch).await?;
+        }
+        batch.add(0, &[b"SET", marker::PROBE.as_bytes(), b"1", b"PX", b"60000"]);
+        batch.add(0, &[b"DEL", marker::PROBE.as_bytes()]);
+        self.call(batch).await.map(drop)
     }
 
     /// Starts or stops Redis's reports of writes by others.
@@ -135,7 +136,11 @@ impl Replica {
             let mut batch = Batch::default();
             let start: &[&[u8]] = &[b"CLIENT", b"TRACKING", b"ON", b"BCAST", b"NOLOOP"];
             batch.add(0, if on { start } else { &[b"CLIENT", b"TRACKING", b"OFF"] });
-            self.on_every_node(batch).await.map_err(|fault| match fault {
+            let done = match &mut self.shards {
+                Some(shards) => shards.broadcast(&batch).await.map(drop),
+                None => self.call(batch).await.map(drop),
+            };
+            done.map_err(|fault| match fault {
                 Fault::Redis(cause) if cause.starts_with(ANSWERED) => {
                     Fault::Redis(format!("{cause}; without CLIENT TRACKING, set cache_size to 0"))
                 }
@@ -143,13 +148,6 @@ impl Replica {
             })?;
         }
         Ok(())
-    }
-
-    async fn on_every_node(&mut self, batch: Batch) -> Result<(), Fault> {
-        match &mut self.shards {
-            Some(shards) => shards.broadcast(&batch).await.map(drop),
-            None => self.call(batch).await.map(drop),
-        }
     }
 
     /// Starts the time limit anew, and tells workers where keys are if Redis is a Cluster.

@@ -13,13 +13,6 @@ use crate::store::clock::micros;
 use crate::store::replica::{Ask, Beat, Marker};
 use crate::table::Version;
 
-/// A write that only Redis has. If Redis loses it, the key is dropped rather than set back.
-#[derive(Debug, Clone, Copy)]
-pub struct Written {
-    /// The stamp of its note. A key row whose version is above this has taken the write in.
-    pub stamp: i64,
-}
-
 /// What became of a commit that went unanswered while there was no Redis to turn to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fate {
@@ -57,7 +50,9 @@ pub struct Memory {
     pub lost_commits: bool,
     /// A worker's touch went unanswered, and may arrive yet unless the epoch changes.
     pub stray_touch: bool,
-    pub written: BTreeMap<Key, Written>,
+    /// Writes that only Redis has, with the stamps of their notes. If Redis loses one, the key is
+    /// dropped rather than set back. A key row whose version is above the stamp has taken it in.
+    pub written: BTreeMap<Key, i64>,
     /// Keys that others have written in Redis.
     pub suspects: BTreeSet<Key>,
     /// Keys of relayed commands that ended in an error: the table's side stands.
@@ -121,7 +116,7 @@ impl Memory {
         };
         if !self.written.is_empty() && self.last_write.is_some_and(is_lost) {
             // Notes that others have made since prove nothing about these keys.
-            self.written.values_mut().for_each(|written| written.stamp = i64::MAX);
+            self.written.values_mut().for_each(|stamp| *stamp = i64::MAX);
             return true;
         }
         marker.stamp < self.floor
@@ -143,6 +138,12 @@ impl Memory {
         let absentee = self.roll_call.as_mut()?.absentee(head, &self.peers.me, uptime);
         self.roll_call.take_if(|_| absentee.is_none());
         absentee
+    }
+
+    /// Whether another instance has committed a fall, and this one has only to say that it knows.
+    pub fn must_follow(&self, head: &Head) -> bool {
+        let reads_redis = head.members.get(&self.peers.me).is_some_and(|me| me.reads_redis);
+        head.fallen && reads_redis && self.written.is_empty()
     }
 
     /// The next heartbeat.

@@ -6,7 +6,6 @@ use super::{Fault, Known, Turn};
 use crate::engine::{Change, Entry, Key, Keyspace, Kind, Slot, Source};
 use crate::store::replica::{Copy, Marker};
 use crate::store::touch::MARGIN;
-use crate::store::writer::memory::Written;
 use crate::table::Record;
 
 static ABSENT: Entry = Entry::ABSENT;
@@ -71,7 +70,7 @@ impl Turn<'_> {
     pub(super) fn remember(&mut self, stamp: i64) {
         for key in self.known.keys() {
             if self.is_altered(key) {
-                self.memory.written.insert(key.clone(), Written { stamp });
+                self.memory.written.insert(key.clone(), stamp);
             }
         }
     }

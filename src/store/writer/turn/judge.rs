@@ -4,7 +4,6 @@ use super::Purpose;
 use crate::engine::{Entry, Kind};
 use crate::store::replica::{Glance, Marker};
 use crate::store::writer::head::Head;
-use crate::store::writer::memory::Written;
 use crate::table::Stored;
 
 /// Deadlines this close are the same: the clocks are compared in whole seconds.
@@ -32,7 +31,8 @@ pub struct Case<'a> {
     pub stored: &'a Stored,
     /// `None` while Redis cannot be reached.
     pub redis: Option<(&'a Marker, &'a Glance)>,
-    pub written: Option<Written>,
+    /// The stamp of a write that this instance has made without the table.
+    pub written: Option<i64>,
     /// The application has just changed its rows.
     pub edited: bool,
     /// It holds what the application cannot do without, so an old value beats none.
@@ -44,9 +44,8 @@ impl Case<'_> {
     pub fn ruling(&self) -> Ruling {
         let Self { head, stored, .. } = *self;
         let note = self.redis.map_or(0, |(_, glance)| glance.note);
-        let write_is_lost = self
-            .written
-            .is_some_and(|written| note < written.stamp && stored.version <= written.stamp);
+        let write_is_lost =
+            self.written.is_some_and(|stamp| note < stamp && stored.version <= stamp);
         let is_stale = head.stale > 0 && stored.version <= head.stale;
         let give_up = if self.permanent { Ruling::Resend } else { Ruling::Drop };
         let Some((marker, glance)) = self.redis else {

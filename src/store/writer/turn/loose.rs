@@ -10,7 +10,7 @@ use crate::store::clock::micros;
 use crate::store::gate::Gate;
 use crate::store::replica::{Copy, Glance, Marker, Replica};
 use crate::store::writer::head::Head;
-use crate::store::writer::memory::{Memory, Written};
+use crate::store::writer::memory::Memory;
 use crate::store::{Mode, Shared};
 use crate::table::Version;
 
@@ -108,7 +108,7 @@ impl Turn<'_> {
         // Relayed commands have their notes already.
         for key in std::mem::take(&mut self.memory.disputed) {
             let stamp = self.replica()?.glances.get(&key).map_or(stamp, |glance| glance.note);
-            self.memory.written.insert(key, Written { stamp });
+            self.memory.written.insert(key, stamp);
         }
         let copied = self.copy(marker, true).await;
         self.memory.stray_touch &= copied != Ok(true);

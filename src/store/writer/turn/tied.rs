@@ -44,6 +44,9 @@ pub async fn with_table<'a>(
     let is_alone = head.live_members(shared.clock.now()).all(|(id, _)| *id == memory.peers.me);
     table.allow_silence(if is_alone { SILENCE_WHEN_ALONE } else { Duration::ZERO });
 
+    // Others wait for this turn, and a slow Redis may be the cause of the fall.
+    let only_follows =
+        locked.edits.is_empty() && replica.take_if(|_| memory.must_follow(&head)).is_some();
     let wants = match &mut agenda {
         Agenda::Jobs(jobs, queue) => {
             queue.top_up(jobs);
@@ -75,8 +78,8 @@ pub async fn with_table<'a>(
     }
     // A commit that takes Redis out of use carries no client's write: if it went unanswered and
     // Redis served on, that write would later outrank newer ones.
-    let is_free = turn.head.fallen == was_fallen && (gap.is_none() || was_fallen);
-    let obstacle = turn.obstacle(absentee);
+    let is_free = !only_follows && turn.head.fallen == was_fallen && (gap.is_none() || was_fallen);
+    let obstacle = turn.obstacle(absentee, only_follows);
     let mut served = false;
     match agenda {
         Agenda::Jobs(list, _) if is_free && obstacle.is_none() => {
@@ -133,7 +136,11 @@ async fn greet(
 }
 
 impl Turn<'_> {
-    fn obstacle(&mut self, absentee: Option<String>) -> Option<String> {
+    fn obstacle(&mut self, absentee: Option<String>, only_follows: bool) -> Option<String> {
+        if only_follows {
+            self.outcome.is_promising = true;
+            return Some("another instance has just taken Redis out of use".to_owned());
+        }
         if let Some(id) = absentee {
             self.outcome.is_promising = true;
             return Some(format!("the instance {id} may know of commits that the table has lost"));
