@@ -121,6 +121,10 @@ impl Turn<'_> {
             self.head.survey = next;
             return self.load(each(keys, &Parts::NONE), Purpose::Upkeep).await;
         }
+        // Keys that are newer than a backup have no row to renew.
+        if self.head.stale > 0 && self.head.adoption.is_some() && self.replica.is_some() {
+            return self.adopt().await;
+        }
         let after = Position { version: self.head.renewed.0, id: self.head.renewed.1.clone() };
         let mut oldest = self.table()?.journal(&after, page).await?;
         oldest.retain(|(position, _)| position.version <= doubted);
