@@ -118,6 +118,13 @@ impl Entry {
         packed
     }
 
+    /// The most that [`Self::packed_deadlines`] takes once these fields have deadlines too.
+    pub fn packed_size_with(&self, fields: &[&[u8]]) -> usize {
+        let new = fields.iter().filter(|field| !self.member_deadlines.contains_key(**field));
+        let lengths = self.member_deadlines.keys().map(Bytes::len).chain(new.map(|new| new.len()));
+        lengths.map(|length| 16 + length).sum()
+    }
+
     pub fn unpack_deadlines(mut packed: &[u8]) -> BTreeMap<Bytes, Millis> {
         std::iter::from_fn(|| {
             let deadline = packed.try_get_i64().ok()?;

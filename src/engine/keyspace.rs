@@ -24,6 +24,8 @@ pub struct Rules {
     pub script_memory: usize,
     /// How long `APPEND` and `SETRANGE` may make a string.
     pub string_length: usize,
+    /// The most bytes that the table takes for a name, or for the deadlines of one hash's fields.
+    pub name_length: usize,
 }
 
 impl Default for Rules {
@@ -34,6 +36,7 @@ impl Default for Rules {
             script_time: Duration::from_secs(1),
             script_memory: 256 << 20,
             string_length: 512 << 20,
+            name_length: usize::MAX,
         }
     }
 }
@@ -41,6 +44,20 @@ impl Default for Rules {
 impl Rules {
     pub fn is_permanent(self, db: u8, name: &[u8]) -> bool {
         self.pleasanter && db == 0 && Area::of(name).0.starts_with(b"@")
+    }
+
+    /// Refuses a name, or the deadlines of a hash's fields, of this many bytes.
+    pub fn admit(self, length: usize) -> Outcome<()> {
+        let limit = self.name_length;
+        (length <= limit).then_some(()).ok_or_else(|| {
+            Stop::Error(
+                format!(
+                    "ERR respite: a name, or all names of a hash's fields with deadlines, may take \
+                     {limit} bytes: raise the database's max_allowed_packet"
+                )
+                .into(),
+            )
+        })
     }
 }
 

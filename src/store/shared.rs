@@ -1,7 +1,7 @@
 //! What the writer and the workers have in common.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,6 +17,7 @@ use super::{Health, Status, scope};
 use crate::engine::Rules;
 use crate::redis::Connector;
 use crate::settings::Settings;
+use crate::table::Traits;
 
 pub struct Shared {
     pub settings: Arc<Settings>,
@@ -33,6 +34,7 @@ pub struct Shared {
     pub changed: watch::Sender<()>,
     gate: Mutex<Gate>,
     guest: AtomicBool,
+    largest_cell: AtomicUsize,
 }
 
 impl Shared {
@@ -49,6 +51,7 @@ impl Shared {
             changed: watch::Sender::new(()),
             gate: Mutex::default(),
             guest: settings.pleasanter_service.is_some().into(),
+            largest_cell: usize::MAX.into(),
             settings,
         }
     }
@@ -58,7 +61,9 @@ impl Shared {
     }
 
     pub fn protects(&self, name: &[u8]) -> bool {
-        scope::is_protected(&self.settings.keys, name)
+        // Even a tombstone holds the name, in a row that has room for two cells.
+        name.len() / 2 < self.largest_cell.load(Relaxed)
+            && scope::is_protected(&self.settings.keys, name)
     }
 
     pub fn rules(&self) -> Rules {
@@ -68,11 +73,13 @@ impl Shared {
             script_time: self.settings.script_timeout,
             script_memory: self.settings.script_memory,
             string_length: self.settings.max_request_size,
+            name_length: self.largest_cell.load(Relaxed),
         }
     }
 
-    pub fn set_guest(&self, guest: bool) {
-        self.guest.store(guest, Relaxed);
+    pub fn learn(&self, traits: Traits) {
+        self.guest.store(traits.guest, Relaxed);
+        self.largest_cell.store(traits.largest_cell, Relaxed);
     }
 
     /// The gate, if it is open.

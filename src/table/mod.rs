@@ -142,6 +142,13 @@ pub struct Traits {
     pub exclusive: bool,
     /// `Sessions` is the application's own table, not one that respite created.
     pub guest: bool,
+    /// The most bytes in one cell. A row may have two such.
+    pub largest_cell: usize,
+}
+
+impl Traits {
+    /// Of a server that limits no cell.
+    pub const SERVER: Self = Self { exclusive: false, guest: false, largest_cell: usize::MAX };
 }
 
 /// What holds at the start of a transaction.

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::link::{Cell, Reader, Row};
 use crate::engine::{Area, FieldFormat, Key};
 
-/// The most bytes in one cell, well within the packet size that MySQL and MariaDB accept.
+/// The most bytes of a value in one row, unless the server takes fewer.
 pub const LARGEST_VALUE: usize = 4 << 20;
 
 const GUID_WIDTH: usize = 32;
@@ -80,8 +80,8 @@ impl Seat {
     }
 }
 
-pub fn value_fits(value: &[u8]) -> bool {
-    value.len() <= LARGEST_VALUE && text(value).is_some()
+pub fn value_fits(value: &[u8], largest: usize) -> bool {
+    value.len() <= largest && text(value).is_some()
 }
 
 fn text(bytes: &[u8]) -> Option<&str> {

@@ -27,6 +27,8 @@ struct Saving<'a> {
     record: &'a Record<'a>,
     loaded: Loaded,
     row: KeyRow,
+    /// The most bytes of a value in one row.
+    part_size: usize,
 }
 
 /// A field that was given a row, which it may turn out not to get.
@@ -136,7 +138,8 @@ impl Connection {
         let replaced = change.replaced || entry.kind.is_none();
         let row = self.next_row(record, &loaded, version);
         order::plan(&mut plan.batch, record, &loaded.id, &loaded.row, &plan.before);
-        let mut saving = Saving { record, loaded, row };
+        let part_size = self.link.traits().largest_cell.min(LARGEST_VALUE);
+        let mut saving = Saving { record, loaded, row, part_size };
         if version.is_none() {
             self.tend(&mut saving, &mut plan.batch);
         }
@@ -201,7 +204,7 @@ impl Connection {
     }
 
     fn plan_member(&self, plan: &mut Plan, saving: &mut Saving, name: Bytes, replaced: bool) {
-        let Saving { record: Record { entry, .. }, loaded, row } = &*saving;
+        let Saving { record: Record { entry, .. }, loaded, row, .. } = &*saving;
         let value = entry.members.get(&name).cloned().flatten();
         let home = loaded.home.as_ref().filter(|_| entry.kind == Some(Kind::Hash));
         let place = home.and_then(|home| Some((home, Seat::of(self.policy.format, &name)?)));
@@ -210,7 +213,7 @@ impl Connection {
         let seated = place.as_ref().is_some_and(|(home, seat)| {
             !barred
                 && seat.fits()
-                && value.as_deref().is_some_and(value_fits)
+                && value.as_deref().is_some_and(|value| value_fits(value, saving.part_size))
                 && plan.claimed.insert((home.guid.clone(), seat.clone()))
         });
 
@@ -261,17 +264,17 @@ impl Saving<'_> {
     }
 
     fn spill(&mut self, batch: &mut Batch, name: &Bytes, value: &Bytes) {
-        let parts = value.len().div_ceil(LARGEST_VALUE).max(1);
+        let parts = value.len().div_ceil(self.part_size).max(1);
         self.row.flags.overflow = true;
         self.row.flags.split |= parts > 1;
         for part in 0..parts {
-            let start = part * LARGEST_VALUE;
+            let start = part * self.part_size;
             let row = vec![
                 Cell::Blob(self.loaded.id.clone()),
                 Cell::Blob(member_id(name)),
                 Cell::count(part),
                 Cell::Blob(if part == 0 { name.clone() } else { Bytes::new() }),
-                Cell::Blob(value.slice(start..value.len().min(start + LARGEST_VALUE))),
+                Cell::Blob(value.slice(start..value.len().min(start + self.part_size))),
             ];
             batch.add(Op::PutMembers, row);
         }

@@ -195,7 +195,7 @@ fn hide_leases(state: &str, host: Host) -> String {
 #[async_trait]
 impl Table for Client {
     fn traits(&self) -> Traits {
-        Traits { exclusive: false, guest: false }
+        Traits::SERVER
     }
 
     async fn lock(&mut self) -> TableResult<Locked> {

@@ -3,6 +3,8 @@
 use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 
+use respite::protocol::Reply;
+
 use crate::support::{Backend, Database, Dialect, Launch, Site, Stack, show};
 
 #[track_caller]
@@ -101,3 +103,44 @@ fn a_second_database_on_one_redis_is_refused(dialect: Dialect) {
 }
 
 crate::on_each_dialect!(a_second_database_on_one_redis_is_refused);
+
+#[test]
+fn what_exceeds_mysqls_packet_is_stored_in_parts_or_refused_and_is_no_outage() {
+    let database = Database::private(Dialect::MySql);
+    database.server().admin().run("SET GLOBAL max_allowed_packet = 1048576");
+    let mut site = Site::start_with(database, 1, &[], &Launch::new());
+    let (modes, mut client) = (site.instances[0].modes(), site.instances[0].client());
+    let (long, fitting) = ("x".repeat(1_500_000), "y".repeat(500_000));
+
+    client.check_call(&["HSET", "hash", "long", &long, &fitting, &long, &fitting[1..], "v"], "3");
+    client.check_call(&["HEXPIRE", "hash", "600", "FIELDS", "1", &fitting], "[1]");
+    for refused in [
+        &["SET", &long, "v"][..],
+        &["RENAME", "hash", &long],
+        &["SADD", "set", "short", &long],
+        &["ZADD", "sorted", "1", &long],
+        &["SESSION.SET", "session", &long, "v"],
+        &["HEXPIRE", "hash", "600", "FIELDS", "1", &fitting[1..]],
+        &["EVAL", "return redis.call('sadd', 'set', string.rep('x', 1500000))", "0"],
+    ] {
+        assert_names(&show(&client.call(refused)), "max_allowed_packet");
+    }
+    client.check_call(&["HEXISTS", "hash", &long], "0");
+    client.check("EXISTS set sorted session", "0");
+
+    site.redis.client().check_call(&["SADD", "direct", &long], "1");
+    site.redis.client().check_call(&["SET", &long, "v"], "OK");
+    client.check("SADD direct short", "1");
+    client.check("SCARD direct", "2");
+    client.check_call(&["GET", &long], "'v'");
+    assert_eq!(site.instances[0].modes(), modes);
+
+    site.redis.kill();
+    site.instances[0].restart();
+    let mut client = site.instances[0].client();
+    client.check_call(&["HEXISTS", "hash", &long], "0");
+    assert!(
+        client.call(&["HMGET", "hash", "long", &fitting]).items()
+            == [(); 2].map(|()| Reply::bulk(&long))
+    );
+}

@@ -57,6 +57,9 @@ pub fn expire<const UNIT: i64, const AT: bool>(keyspace: &mut Keyspace, args: Wo
     let new = new.ok_or_else(|| invalid_expiry(args))?;
     let condition = Condition::parse(&args[3..4]).ok();
     let fields = named(&args[if condition.is_some() { 4 } else { 3 }..], OF_EXPIRE)?;
+    if keyspace.rules.name_length < usize::MAX {
+        keyspace.rules.admit(keyspace.any(name)?.entry.packed_size_with(fields))?;
+    }
     answers(fields, |field| match current(keyspace, name, field)? {
         Err(NO_FIELD) => Ok(NO_FIELD),
         old if !condition.unwrap_or_default().allows(old.ok(), new) => Ok(NOT_ALLOWED),

@@ -31,7 +31,7 @@ pub(super) use sorted::score;
 pub use spec::{Run, Spec};
 pub use table::GROUPS;
 
-use super::{Keyspace, Kind, Outcome, Stop, Want};
+use super::{Keyspace, Kind, Outcome, Parts, Stop, Want};
 use crate::protocol::Reply;
 
 /// A command's words, its name first. There are as many as its arity asks for.
@@ -88,7 +88,11 @@ pub fn unknown_command(args: &[&[u8]]) -> Reply {
 /// A blocking command tries once, and gives nil if it would wait. Of the server's own commands,
 /// `PING`, `ECHO`, `TIME`, `SELECT` and `PUBLISH` run here too, for transactions and scripts.
 pub fn execute(keyspace: &mut Keyspace, spec: &Spec, args: &[&[u8]]) -> Outcome {
-    require(keyspace, spec.wants(keyspace.rules, keyspace.db, args))?;
+    let wants = spec.wants(keyspace.rules, keyspace.db, args);
+    if spec.writes() {
+        keyspace.rules.admit(wants.iter().map(longest_name).max().unwrap_or(0))?;
+    }
+    require(keyspace, wants)?;
     match spec.run {
         Run::Read(read) => read(keyspace, args),
         Run::Write(write) => write(keyspace, args),
@@ -96,6 +100,16 @@ pub fn execute(keyspace: &mut Keyspace, spec: &Spec, args: &[&[u8]]) -> Outcome 
         Run::Local => local::run(keyspace, spec.name, args),
         Run::Relay => Err(Stop::Unsupported),
         Run::Refused(why) => Err(error(format!("ERR '{}' is not available: {why}", spec.name))),
+    }
+}
+
+fn longest_name(want: &Want) -> usize {
+    match want {
+        Want::Key(key, Parts::Members(names) | Parts::Ranked(names, _)) => {
+            names.iter().map(|name| name.len()).fold(key.name().len(), usize::max)
+        }
+        Want::Key(key, Parts::All) => key.name().len(),
+        Want::Names(_) => 0,
     }
 }
 

@@ -171,7 +171,7 @@ impl Wire for MsSql {
 #[async_trait]
 impl Link for MsSql {
     fn traits(&self) -> Traits {
-        Traits { exclusive: false, guest: self.guest }
+        Traits { guest: self.guest, ..Traits::SERVER }
     }
 
     async fn lock(&mut self) -> TableResult<Opening> {

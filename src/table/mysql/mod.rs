@@ -22,6 +22,12 @@ use sql::Statement;
 /// The most rows in one statement.
 const CHUNK: usize = 128;
 
+/// What a packet holds besides the cells: their types and lengths.
+const PACKET_OVERHEAD: usize = 32 << 10;
+
+/// A smaller one may not hold a chunk of short rows.
+const LEAST_PACKET: usize = 1 << 20;
+
 /// Looking for the triggers is slow, so an answer is used for this long.
 const TRIGGER_CHECK: Duration = Duration::from_millis(70);
 
@@ -39,6 +45,7 @@ pub struct MySql {
     name: String,
     opening: String,
     guest: bool,
+    largest_cell: usize,
     triggers_seen: Option<Instant>,
 }
 
@@ -85,12 +92,12 @@ fn size(row: &Row) -> usize {
     row.iter().map(|cell| cell.bytes().len()).sum()
 }
 
-/// As many of the first rows as fit one packet.
-fn chunk(rows: &[Row]) -> &[Row] {
+/// As many of the first rows as fit one packet, even if each cell is sent twice.
+fn chunk(rows: &[Row], largest_cell: usize) -> &[Row] {
     let mut total = 0;
     let fitting = rows.iter().take(CHUNK).take_while(|row| {
         total += size(row);
-        total <= LARGEST_VALUE
+        total <= LARGEST_VALUE.min(largest_cell / 2)
     });
     &rows[..fitting.count().max(1)]
 }
@@ -173,16 +180,26 @@ impl Wire for MySql {
             name: format!("respite {}", hex::encode(&Sha256::digest(&server.database)[..16])),
             opening: sql::opening(),
             guest: false,
+            largest_cell: 0,
             triggers_seen: None,
         };
         let sql = format!(
             "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED; {NO_WAITING};
              SET @respite_own = 1, autocommit = 1, sql_safe_updates = 0, completion_type = 0;
-             SELECT VERSION() LIKE '%MariaDB%'"
+             SELECT VERSION() LIKE '%MariaDB%', CAST(@@max_allowed_packet AS SIGNED)"
         );
-        if wire.sql(&sql, Duration::ZERO).await? == [[Cell::Int(1)]] {
+        let mut facts =
+            Reader::new(wire.sql(&sql, Duration::ZERO).await?.pop().unwrap_or_default());
+        if facts.int() == 1 {
             wire.slice = Duration::from_millis(100);
         }
+        let packet = facts.count();
+        if packet < LEAST_PACKET {
+            let cause =
+                format!("max_allowed_packet is {packet}, and must be {LEAST_PACKET} or more");
+            return Err(TableError::Refused(cause));
+        }
+        wire.largest_cell = (packet - PACKET_OVERHEAD) / 2;
         Ok(wire)
     }
 
@@ -220,7 +237,7 @@ impl Wire for MySql {
 #[async_trait]
 impl Link for MySql {
     fn traits(&self) -> Traits {
-        Traits { exclusive: false, guest: self.guest }
+        Traits { guest: self.guest, largest_cell: self.largest_cell, ..Traits::SERVER }
     }
 
     async fn lock(&mut self) -> TableResult<Opening> {
@@ -252,7 +269,7 @@ impl Link for MySql {
         for (op, rows) in &batch.rows {
             let (found, mut rest) = (answers.rows.entry(*op).or_default(), &rows[..]);
             while !rest.is_empty() {
-                let rows = chunk(rest);
+                let rows = chunk(rest, self.largest_cell);
                 rest = &rest[rows.len()..];
                 self.run_chunk(sql::statement(*op), rows, limit, found).await?;
                 if *op == Op::PutRows {

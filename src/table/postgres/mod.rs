@@ -227,7 +227,7 @@ fn silence_limit(silence: Duration) -> String {
 #[async_trait]
 impl Link for Postgres {
     fn traits(&self) -> Traits {
-        Traits { exclusive: false, guest: self.guest }
+        Traits { guest: self.guest, ..Traits::SERVER }
     }
 
     async fn lock(&mut self) -> TableResult<Opening> {

@@ -103,7 +103,7 @@ impl Drop for MemoryLink {
 #[async_trait]
 impl Link for MemoryLink {
     fn traits(&self) -> Traits {
-        Traits { exclusive: false, guest: false }
+        Traits::SERVER
     }
 
     async fn lock(&mut self) -> TableResult<Opening> {

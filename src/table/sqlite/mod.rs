@@ -254,7 +254,7 @@ impl FileLink {
 #[async_trait]
 impl Link for FileLink {
     fn traits(&self) -> Traits {
-        Traits { exclusive: true, guest: self.opened.guest }
+        Traits { exclusive: true, guest: self.opened.guest, largest_cell: usize::MAX }
     }
 
     async fn lock(&mut self) -> TableResult<Opening> {

@@ -167,11 +167,20 @@ impl Turn<'_> {
         let mut read = read.into_iter();
         for (key, stored, ruling) in cases {
             let is_read = matches!(ruling, Ruling::ReadBack | Ruling::Compare | Ruling::Touched);
-            let in_redis = if is_read { read.next() } else { None };
+            let in_redis =
+                if is_read { read.next().map(|it| self.storable(&key, it)) } else { None };
             let slot = self.carry_out(&key, stored, ruling, in_redis, purpose);
             self.admit(key, slot);
         }
         Ok(())
+    }
+
+    /// What the table has no room for stays in Redis alone.
+    pub(super) fn storable(&self, key: &Key, entry: Entry) -> Entry {
+        let names = entry.members.keys().map(Bytes::len);
+        let longest = names.fold(key.name().len().max(entry.packed_size_with(&[])), usize::max);
+        let fits = entry.kind.is_none() || longest <= self.keyspace.rules.name_length;
+        if fits { entry } else { foreign() }
     }
 
     fn lazy_parts(&self, entry: &Entry) -> Parts {
@@ -236,7 +245,7 @@ impl Turn<'_> {
             (_, Some(theirs)) => {
                 let ours = std::mem::replace(&mut slot.entry, theirs);
                 let is_noted = glance.is_some_and(|glance| glance.note > 0);
-                let is_held = slot.entry.kind.is_some() && !is_foreign;
+                let is_held = slot.entry.kind.is_some_and(|kind| kind != Kind::Foreign);
                 known.read_back = is_held || ours.kind.is_some() || is_noted;
                 known.altered = true;
                 // A login's `UPDATE` moves old rows, which must not replace what only Redis has.

@@ -96,6 +96,7 @@ impl Turn<'_> {
         for ((key, _), entry) in wants.into_iter().zip(entries) {
             let known = self.known.entry(key.clone()).or_default();
             (known.read_back, known.altered, known.touches) = (true, true, None);
+            let entry = self.storable(&key, entry);
             self.admit(key, Slot { entry, change: None });
         }
         Ok(())

@@ -36,7 +36,7 @@ pub async fn with_table<'a>(
     let mut locked = lock(table, replica.as_deref_mut()).await?;
     shared.clock.adjust(locked.now, started);
     let traits = table.traits();
-    shared.set_guest(traits.guest);
+    shared.learn(traits);
     let saved = parse(&locked)?;
     memory.learn_fate(saved.as_ref().map(|saved| saved.counter));
     let head = take_up(shared, memory, saved.clone(), traits.exclusive);
