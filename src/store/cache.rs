@@ -78,6 +78,7 @@ pub struct Cache {
     until: AtomicI64,
     /// Touched keys, each with the time by which to save it.
     touched: Mutex<VecDeque<(Millis, Key)>>,
+    is_overdue: AtomicBool,
     wanted: Mutex<Vec<(Key, Parts)>>,
 }
 
@@ -91,6 +92,7 @@ impl Cache {
             stored: 0.into(),
             until: 0.into(),
             touched: Mutex::default(),
+            is_overdue: false.into(),
             wanted: Mutex::default(),
         }
     }
@@ -159,7 +161,8 @@ impl Cache {
         let Some(mut guard) = self.entries.get_mut(&Key::pack(db, name)[..]) else { return false };
         let (key, cached) = guard.pair_mut();
         // Checked under the entry's lock, so that `close` and then `clear` miss no touch.
-        if cached.busy || !self.is_open(uptime) {
+        if cached.busy || !self.is_open(uptime) || (!cached.queued && self.is_overdue.load(Relaxed))
+        {
             return false;
         }
         let entry = &mut cached.entry;
@@ -234,6 +237,8 @@ impl Cache {
     pub fn take_due(&self, now: Millis, limit: usize) -> Vec<Key> {
         let mut touched = self.touched.lock();
         let due = touched.iter().take(limit).take_while(|(due, _)| *due <= now).count();
+        let is_overdue = touched.get(due).is_some_and(|(next, _)| *next < now - touch::OVERDUE);
+        self.is_overdue.store(is_overdue, Relaxed);
         touched.drain(..due).map(|(_, key)| key).collect()
     }
 

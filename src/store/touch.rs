@@ -7,15 +7,22 @@ use crate::protocol::{Reply, parse_integer};
 /// Only a deadline that is further away than this may be extended late.
 pub const MARGIN: Millis = 60_000;
 
-/// Touches are saved together this often. The rest of the second is for saving them.
-const PERIOD: Millis = 750;
+/// A touch waits at most this long for more of its key. The rest of the second is for saving it.
+const WAIT: Millis = 800;
+
+/// The touches of this long a time share a commit.
+const STEP: Millis = 100;
+
+/// Once touches are overdue by this much, new ones are ordinary writes, so that clients wait for
+/// the table and do not outrun it.
+pub const OVERDUE: Millis = 1000 - WAIT;
 
 /// Further than this, the engine decides whether the number is allowed at all.
 const LONGEST: Millis = 100 * 365 * 86_400_000;
 
 /// When a touch made at `now` must be saved.
 pub fn due(now: Millis) -> Millis {
-    now - now.rem_euclid(PERIOD) + PERIOD
+    now - now.rem_euclid(STEP) + WAIT
 }
 
 /// A command that is a touch if its key turns out to be in the right state.

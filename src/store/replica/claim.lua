@@ -120,5 +120,7 @@ if ask.pending then
   end
 end
 
-return { now, remnant, marker, intact, roster, claim[5], notes, due[2] or false, pending,
+local overdue = call('ZCOUNT', '__respite:{0}touched', '-inf', ask.overdue)
+
+return { now, remnant, marker, intact, roster, claim[5], notes, due[2] or false, overdue, pending,
   glances, noted, touched, deadlines }

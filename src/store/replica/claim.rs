@@ -9,6 +9,7 @@ use super::marker::{CLAIM, MARKER, Marker, READY};
 use super::{Batch, Fault, Replica, info_field, malformed, script, succeeded};
 use crate::engine::{Entry, Key, Kind, Millis};
 use crate::protocol::Reply;
+use crate::store::touch;
 
 /// The most keys in one run of the script, during which Redis serves nobody else.
 const KEYS_AT_ONCE: usize = 500;
@@ -70,6 +71,8 @@ struct Request<'a> {
     take: bool,
     sharded: bool,
     dying: Millis,
+    /// Touches that were due by then are overdue.
+    overdue: Millis,
     #[serde(skip_serializing_if = "Option::is_none")]
     pending: Option<Pending>,
 }
@@ -103,6 +106,8 @@ pub struct View {
     pub due: Vec<Key>,
     /// How many keys `pending` lists for their touches.
     pub touches: usize,
+    /// More touches are overdue than one turn saves.
+    pub is_overdue: bool,
     /// Redis has evicted keys, or may at any moment.
     pub crowded: bool,
 }
@@ -219,8 +224,8 @@ impl Replica {
             now: self.shared.clock.now() - 1,
             limits: [limit, limit.min(PENDING_TOUCHES), limit],
         });
-        let request =
-            Request { ask: &self.ask, take, sharded: self.is_sharded(), dying: DYING, pending };
+        let (sharded, overdue) = (self.is_sharded(), self.shared.clock.now() - touch::OVERDUE);
+        let request = Request { ask: &self.ask, take, sharded, dying: DYING, overdue, pending };
         let request = serde_json::to_vec(&request).map_err(|_| malformed())?;
         let mut args = vec![&b"EVALSHA"[..], script::CLAIM.sha.as_bytes(), b"0", &request];
         args.extend(keys.iter().map(|key| &key.packed()[..]));
@@ -280,6 +285,7 @@ impl Replica {
             ousted,
             notes,
             due,
+            overdue,
             pending,
             glances,
             noted,
@@ -337,6 +343,7 @@ impl Replica {
             pending: keys(pending.items()),
             due: keys(pending.items().get(2..).unwrap_or_default()),
             touches: pending.items().get(1).map_or(0, |keys| keys.items().len()),
+            is_overdue: overdue.as_integer()? > PENDING_TOUCHES as i64,
             crowded: false,
         })
     }

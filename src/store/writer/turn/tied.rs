@@ -242,7 +242,7 @@ impl Turn<'_> {
             until,
             floor: view.marker.stamp,
             epoch: self.head.epoch,
-            touches: !self.memory.caching && !is_sharded,
+            touches: !self.memory.caching && !is_sharded && !view.is_overdue,
             evicting: view.crowded,
             next_due: view.next_due,
         });
