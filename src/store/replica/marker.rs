@@ -48,6 +48,8 @@ pub struct Marker {
     pub databases: BTreeSet<u8>,
     /// Each instance's last write without the table. Another's later stamp cannot hide its loss.
     pub writes: BTreeMap<String, i64>,
+    /// The last such write of all instances that have left, or only seem to have.
+    pub departed: i64,
     /// Keys may be missing since the last full copy.
     pub evicting: bool,
     /// What is added to the deadlines in Redis, for its clock is that far ahead.
@@ -73,6 +75,11 @@ impl Marker {
     /// Redis holds nothing that was out of date at this commit. 0 if respite has not used it.
     pub fn age(&self) -> Version {
         self.counter.max(self.remnant)
+    }
+
+    /// The stamp of the last write without the table.
+    pub fn last_write(&self) -> i64 {
+        self.writes.values().copied().fold(self.departed, i64::max)
     }
 
     /// What is left of this marker once some of Redis has been flushed.

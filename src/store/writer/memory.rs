@@ -112,7 +112,7 @@ impl Memory {
         let in_redis = marker.writes.get(&self.peers.me).copied();
         let is_lost = |(epoch, stamp)| match in_redis {
             Some(last) => last < stamp,
-            None => marker.ready && epoch == marker.epoch,
+            None => marker.ready && epoch == marker.epoch && marker.departed < stamp,
         };
         if !self.written.is_empty() && self.last_write.is_some_and(is_lost) {
             // Notes that others have made since prove nothing about these keys.
@@ -163,5 +163,24 @@ impl Memory {
             fence: true,
             ..Ask::default()
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_write_is_lost_only_if_the_marker_has_never_had_it() {
+        let finds_rollback = |writes: &[i64], departed| {
+            let mut memory = Memory::new(&Settings::default(), 0);
+            memory.written.insert(Key::new(0, b"session"), 50);
+            memory.last_write = Some((3, 50));
+            let writes = writes.iter().map(|stamp| (memory.peers.me.clone(), *stamp)).collect();
+            let marker = Marker { ready: true, epoch: 3, stamp: 90, ..Marker::default() };
+            memory.finds_rollback(&Marker { writes, departed, ..marker })
+        };
+        assert!(finds_rollback(&[49], 0) && finds_rollback(&[], 49));
+        assert!(!finds_rollback(&[50], 0) && !finds_rollback(&[], 50));
     }
 }

@@ -215,12 +215,10 @@ impl Writer {
                 let cause = self.cause.take();
                 self.switch_to(mode, cause);
                 // A write without the table may have replaced what was held.
-                let held_since = self.held_since.take();
-                let mut writes =
-                    self.view().into_iter().flat_map(|view| view.marker.writes.values());
-                if mode == Mode::RedisOnly
-                    || writes.any(|stamp| held_since.is_some_and(|since| *stamp > since))
-                {
+                let stamps = self.held_since.take().zip(self.view());
+                let is_outrun =
+                    stamps.is_some_and(|(since, view)| view.marker.last_write() > since);
+                if mode == Mode::RedisOnly || is_outrun {
                     self.queue.doubt_held(UNSURE);
                 }
                 self.queue.release_held();

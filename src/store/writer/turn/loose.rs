@@ -103,7 +103,8 @@ impl Turn<'_> {
         let is_changed = |key| self.keyspace.slot(key).is_some_and(|slot| slot.change.is_some());
         let writes = !self.memory.disputed.is_empty() || self.known.keys().any(is_changed);
         let me = self.memory.peers.me.clone();
-        marker.writes.retain(|id, _| *id == me || view.peers.contains_key(id));
+        let gone = marker.writes.extract_if(.., |id, _| *id != me && !view.peers.contains_key(id));
+        marker.departed = gone.map(|(_, stamp)| stamp).fold(marker.departed, i64::max);
         marker.writes.extend(writes.then_some((me, stamp)));
         // Relayed commands have their notes already.
         for key in std::mem::take(&mut self.memory.disputed) {
