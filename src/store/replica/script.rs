@@ -6,6 +6,7 @@ use sha1::{Digest, Sha1};
 
 use crate::engine::Millis;
 use crate::protocol::write_command;
+use crate::store::gate::Gate;
 use crate::store::touch::{self, Touch};
 
 pub struct Script {
@@ -34,25 +35,26 @@ pub fn write_touch(
     db: u8,
     key: &[u8],
     touch: Touch,
-    epoch: u64,
+    gate: Gate,
     pipeline: u64,
     now: Millis,
 ) {
-    let [mut a, mut b, mut c, mut d, mut e, mut f] = [itoa::Buffer::new(); 6];
-    let mut args: smallvec::SmallVec<[&[u8]; 11]> = smallvec::SmallVec::from_slice(&[
+    let [mut a, mut b, mut c, mut d, mut e, mut f, mut g] = [itoa::Buffer::new(); 7];
+    let mut args: smallvec::SmallVec<[&[u8]; 12]> = smallvec::SmallVec::from_slice(&[
         &b"EVALSHA"[..],
         TOUCH.sha.as_bytes(),
         b"1",
         key,
-        a.format(epoch).as_bytes(),
-        b.format(db).as_bytes(),
-        c.format(touch::due(now)).as_bytes(),
-        d.format(touch::MARGIN).as_bytes(),
-        e.format(pipeline).as_bytes(),
+        a.format(gate.epoch).as_bytes(),
+        b.format(gate.floor).as_bytes(),
+        c.format(db).as_bytes(),
+        d.format(touch::due(now)).as_bytes(),
+        e.format(touch::MARGIN).as_bytes(),
+        f.format(pipeline).as_bytes(),
     ]);
     match touch {
         Touch::Field { name, value, .. } => args.extend([name, value]),
-        Touch::Lifetime(lifetime) => args.push(f.format(lifetime).as_bytes()),
+        Touch::Lifetime(lifetime) => args.push(g.format(lifetime).as_bytes()),
     }
     write_command(out, &args);
 }

@@ -1,5 +1,6 @@
 //! Sending reads and touches straight to Redis, as the bytes that came.
 
+use bytes::Bytes;
 use smallvec::SmallVec;
 
 use super::{Pipeline, listing};
@@ -41,6 +42,27 @@ struct Parcel {
 type Ways<'a> = SmallVec<[(Way<'a>, usize); 4]>;
 type Parcels = SmallVec<[Parcel; 1]>;
 
+impl Parcel {
+    /// How many replies count whatever came after them. A touch checks Redis as it runs, and one
+    /// that has taken effect must not be repeated.
+    fn vouched(&self, ways: &Ways) -> usize {
+        if !self.has_touch || (self.is_trusted && !self.replies.has_error) {
+            return 0;
+        }
+        let mut raw = self.replies.raw.clone();
+        let replies = std::iter::from_fn(|| next_reply(&mut raw));
+        let touched = |((way, _), reply): (&(Way, usize), Bytes)| {
+            matches!(way, Way::Touch(_)) && reply == script::YES
+        };
+        let touched: Vec<bool> = ways.iter().zip(replies).map(touched).collect();
+        touched.iter().rposition(|touched| *touched).map_or(0, |last| last + 1)
+    }
+}
+
+fn next_reply(raw: &mut Bytes) -> Option<Bytes> {
+    Some(raw.split_to(Scanner::default().scan(raw).ok()??))
+}
+
 impl Pipeline {
     /// Answers as many commands as it can from `start` on, and says how many.
     pub(super) async fn forward(&self, start: usize, out: &mut Vec<u8>) -> usize {
@@ -77,10 +99,13 @@ impl Pipeline {
                 out.extend_from_slice(&replies.raw);
                 ways.len()
             }
-            _ => ways
-                .iter()
-                .take_while(|(way, at)| self.pass_on(*way, &mut parcels[*at], out))
-                .count(),
+            _ => {
+                let vouched = parcels.first().map_or(0, |parcel| parcel.vouched(&ways));
+                let passes = |(at, (way, place)): &(usize, &(Way, usize))| {
+                    self.pass_on(*way, &mut parcels[*place], *at < vouched, out)
+                };
+                ways.iter().enumerate().take_while(passes).count()
+            }
         };
         if out.len() - written <= CACHEABLE_REPLY {
             self.offer_to_cache(start..start + answered);
@@ -96,13 +121,13 @@ impl Pipeline {
         layout: Option<&Layout>,
     ) -> (Ways<'_>, Parcels) {
         let (mut ways, mut parcels) = (Ways::new(), Parcels::new());
-        let id = fastrand::u64(..);
+        let (id, mut may_miss) = (fastrand::u64(..), false);
         for (at, queued) in self.queue.iter().enumerate().skip(start) {
             let args = self.args(at);
             let keys = queued.spec.keys(&args);
             let Some(way) = self.way(queued.spec, &args, &keys, gate) else { break };
             // A touch behind a read that misses would run twice.
-            if matches!((way, ways.last()), (Way::Touch(_), Some((Way::ReadIfPresent, _)))) {
+            if may_miss && matches!(way, Way::Touch(_)) {
                 break;
             }
             let Some(node) = layout.map_or(Some(0), |layout| layout.node_of(&keys)) else { break };
@@ -114,14 +139,14 @@ impl Pipeline {
             let Parcel { request, count, has_touch, .. } = &mut parcels[place];
             if let (Way::Touch(touch), Some(gate)) = (way, gate) {
                 let now = self.shared().clock.now();
-                script::write_touch(request, self.session.0, args[1], touch, gate.epoch, id, now);
+                script::write_touch(request, self.session.0, args[1], touch, gate, id, now);
                 *has_touch = true;
             } else {
                 request.extend_from_slice(&self.buffer[queued.raw.clone()]);
             }
             if let Way::ReadIfPresent = way {
                 write_command(request, &[b"EXISTS", args[1]]);
-                *count += 1;
+                (*count, may_miss) = (*count + 1, true);
             }
             *count += 1;
             ways.push((way, place));
@@ -165,11 +190,15 @@ impl Pipeline {
     }
 
     /// Gives the client the parcel's next reply, unless it cannot be trusted.
-    fn pass_on(&self, way: Way, parcel: &mut Parcel, out: &mut Vec<u8>) -> bool {
-        let raw = &mut parcel.replies.raw;
-        let mut next = || Some(raw.split_to(Scanner::default().scan(raw).ok()??));
+    fn pass_on(&self, way: Way, parcel: &mut Parcel, is_vouched: bool, out: &mut Vec<u8>) -> bool {
+        let mut next = || next_reply(&mut parcel.replies.raw);
         let Some(reply) = next() else { return false };
-        let is_sound = parcel.is_trusted && !reply.starts_with(b"-");
+        let is_sound = match reply.strip_prefix(b"-") {
+            None => is_vouched || parcel.is_trusted,
+            Some(error) => {
+                is_vouched && (error.starts_with(b"WRONGTYPE") || error.starts_with(b"ERR"))
+            }
+        };
         let is_passed = match way {
             Way::Relay => !is_redirection(&reply),
             Way::Read => is_sound,

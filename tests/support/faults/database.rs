@@ -154,7 +154,7 @@ pub fn file_deleted(site: &mut Site, crowd: &Crowd) {
     site.while_stopped(crowd, |site| site.redis.restart());
 }
 
-fn delete(database: &Path) {
+pub fn delete(database: &Path) {
     for suffix in ["-wal", "-shm", ""] {
         let _ = std::fs::remove_file(format!("{}{suffix}", database.display()));
     }
