@@ -194,7 +194,11 @@ impl Cache {
     /// Whether to ask for a key that was missed. A full cache takes few, so that a load larger
     /// than it does not keep the writer busy.
     pub fn admits(&self) -> bool {
-        self.size() < self.capacity / 10 * 8 || fastrand::u8(..) == 0
+        !self.is_full() || fastrand::u8(..) == 0
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.size() >= self.capacity / 10 * 8
     }
 
     pub fn want(&self, keys: impl Iterator<Item = (Key, Parts)>) {

@@ -28,5 +28,6 @@ mod relay;
 mod rig;
 mod sentinel;
 mod sessions;
+mod touches;
 mod transactions;
 mod wire;

@@ -155,19 +155,6 @@ fn a_touch_reaches_the_table_by_itself(dialect: Dialect) {
     site.instances[0].client().check("EXPIRETIME session", "4000000000");
 }
 
-#[test]
-fn the_last_instance_saves_the_touches_in_redis_as_it_stops() {
-    let launch = Launch::new().set("cache_size", 0);
-    let mut stack = Stack::start_with(Backend::WithRedis(Dialect::Sqlite), launch);
-    let mut client = stack.client();
-    for value in 1..=3 {
-        client.pipeline((0..300).map(|n| format!("HSET session{n} LastAccessTime {value}")));
-    }
-    assert!(stack.respite.as_mut().unwrap().stop().success());
-    let saved = r#"select count(*) from "Sessions" where "Value" = '3'"#;
-    assert_eq!(stack.database().sql().number(saved), 300);
-}
-
 fn the_table_alone_keeps_what_was_acknowledged_before_a_kill(dialect: Dialect) {
     let mut stack = Stack::start_with(Backend::Alone(dialect), Launch::new().impatient());
     let crowd = Crowd::start(12, &[stack.address()]);
@@ -234,20 +221,6 @@ fn a_write_made_directly_to_redis_shows_through_the_cache() {
 }
 
 #[test]
-fn a_touch_in_redis_runs_once_and_after_the_reads_before_it() {
-    let launch = Launch::new().set("cache_size", 0);
-    let stack = Stack::start_with(Backend::WithRedis(Dialect::Sqlite), launch);
-    let mut client = stack.client();
-    client.check("HSET session LastAccessTime 0", "1");
-    for time in 1..=50 {
-        let touch = format!("HSET session LastAccessTime {time}");
-        let replies = client.pipeline(["GET session", "HGET session LastAccessTime", &touch]);
-        assert!(show(&replies[0]).starts_with("-WRONGTYPE"));
-        assert_eq!(text(&replies[1]), (time - 1).to_string());
-    }
-}
-
-#[test]
 fn a_replaced_table_has_every_key_again_before_the_mode_is_redis() {
     let mut site = Site::start(Dialect::Sqlite, 1, &[]);
     site.fill(3000);
@@ -259,22 +232,4 @@ fn a_replaced_table_has_every_key_again_before_the_mode_is_redis() {
     site.redis.kill();
     site.wait_for_mode("table");
     site.instances[0].client().check("DBSIZE", "3000");
-}
-
-#[test]
-fn touches_do_not_outrun_the_table() {
-    let launch = Launch::new().set("cache_size", 0);
-    let stack = Stack::start_with(Backend::WithRedis(Dialect::Sqlite), launch);
-    let (mut client, mut redis) = (stack.client(), stack.redis().client());
-    client.check("HSET session LastAccessTime 0", "1");
-    // Touches that are long overdue, of keys that take the writer many turns.
-    let overdue = "for n = 1, 100000 do redis.call('ZADD', KEYS[1], 0, '\\0key' .. n) end";
-    redis.call(&["EVAL", overdue, "1", "__respite:{0}touched"]);
-    client.check("INCR turn", "1");
-    client.check("INCR turn", "2");
-    client.check("HSET session LastAccessTime 1", "0");
-    assert_eq!(
-        stack.database().sql().number(r#"select count(*) from "Sessions" where "Value" = '1'"#),
-        1
-    );
 }

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::head::Head;
 use super::peers::Peers;
 use super::roll_call::RollCall;
+use super::thrash::Thrash;
 use crate::engine::{Key, Millis, millis};
 use crate::settings::Settings;
 use crate::store::clock::micros;
@@ -59,6 +60,7 @@ pub struct Memory {
     pub disputed: BTreeSet<Key>,
     /// Whether the cache holds, or may hold, anything.
     pub caching: bool,
+    pub thrash: Thrash,
     pub stopping: bool,
     /// How many keys a step of background work takes, fitted to their size.
     pub page: usize,
@@ -97,6 +99,7 @@ impl Memory {
             suspects: BTreeSet::new(),
             disputed: BTreeSet::new(),
             caching: false,
+            thrash: Thrash::default(),
             stopping: false,
             page: 64,
             last_changed: 0,

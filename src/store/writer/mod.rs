@@ -13,6 +13,7 @@ mod peers;
 mod queue;
 mod report;
 mod roll_call;
+mod thrash;
 mod turn;
 
 use std::sync::Arc;

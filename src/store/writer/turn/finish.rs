@@ -76,7 +76,7 @@ impl Turn<'_> {
     }
 
     /// Whether the turn has done more to a key than touch it.
-    fn is_altered(&self, key: &Key) -> bool {
+    pub(super) fn is_altered(&self, key: &Key) -> bool {
         let glance = self.replica.as_ref().and_then(|replica| replica.glances.get(key));
         let (Some(Slot { entry, change: Some(change) }), Some(glance)) =
             (self.keyspace.slot(key), glance)

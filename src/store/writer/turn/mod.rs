@@ -1,5 +1,6 @@
 //! One turn of the writer: load, run, save, copy. Either store may be missing.
 
+mod caching;
 mod catch_up;
 mod chores;
 mod commit;

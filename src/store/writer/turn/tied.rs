@@ -20,9 +20,6 @@ const SILENCE_WHEN_ALONE: Duration = Duration::from_secs(5);
 
 const LONG_WAIT: Duration = Duration::from_millis(100);
 
-/// Beyond this many, keys that others write in Redis wait for the next client or scan.
-const MAX_SUSPECTS: usize = 100_000;
-
 /// `distrust` says why Redis must be taken out of use. The caller unlocks the table.
 pub async fn with_table<'a>(
     shared: &'a Shared,
@@ -85,6 +82,7 @@ pub async fn with_table<'a>(
         Agenda::Jobs(list, _) if is_free && obstacle.is_none() => {
             turn.load_edits().await?;
             turn.serve(list, wants).await?;
+            turn.count_missed_touches();
             served = true;
         }
         Agenda::Upkeep if is_free && turn.may_work() => turn.upkeep(locked.due).await?,
@@ -173,42 +171,6 @@ impl Turn<'_> {
         }
     }
 
-    fn may_cache(&self) -> bool {
-        let mut members = self.head.live_members(self.shared.clock.now());
-        let is_sole = members.all(|(id, _)| *id == self.memory.peers.me);
-        let is_quiet =
-            !self.head.unwatched && !self.memory.stopping && !self.memory.peers.any_loose();
-        is_sole && is_quiet && self.shared.settings.cache_size > 0
-    }
-
-    /// Starts or stops caching, and drops what others have written in Redis.
-    async fn steer_cache(&mut self) -> Result<(), Fault> {
-        let (cache, wanted) = (&self.shared.cache, self.may_cache());
-        self.caches = wanted && cache.was_opened();
-        if !self.caches {
-            cache.close();
-            let is_empty = cache.clear();
-            self.caches = wanted && is_empty;
-            self.outcome.more |= !is_empty;
-        }
-        self.memory.caching = self.caches || cache.len() > 0;
-        let Some(replica) = &mut self.replica else { return Ok(()) };
-        replica.track(wanted).await?;
-        let Some(keys) = replica.take_invalidated() else {
-            cache.clear();
-            return Ok(());
-        };
-        for key in keys.into_iter().filter(|key| self.shared.protects(key.name())) {
-            if !cache.is_ahead(key.db(), key.name()) {
-                cache.remove(&key);
-            }
-            if self.memory.suspects.len() < MAX_SUSPECTS {
-                self.memory.suspects.insert(key);
-            }
-        }
-        Ok(())
-    }
-
     async fn load_edits(&mut self) -> Result<(), Fault> {
         self.outcome.more |= !self.edits.is_empty();
         self.load(each(self.edits.keys().cloned(), &Parts::All), Purpose::Use).await
@@ -231,7 +193,6 @@ impl Turn<'_> {
         if self.caches {
             shared.cache.open_until(until);
         }
-        let is_sharded = self.replica.as_ref().is_some_and(|replica| replica.is_sharded());
         let is_ready = !self.head.fallen && !self.outcome.uncopied;
         let Some(view) = self.replica.as_ref().map(|replica| &replica.view).filter(|_| is_ready)
         else {
@@ -242,7 +203,7 @@ impl Turn<'_> {
             until,
             floor: view.marker.stamp,
             epoch: self.head.epoch,
-            touches: !self.memory.caching && !is_sharded && !view.is_overdue,
+            touches: !self.memory.caching && self.redis_takes_touches() && !view.is_overdue,
             evicting: view.crowded,
             next_due: view.next_due,
         });

@@ -62,6 +62,7 @@ impl Turn<'_> {
         let due = cache
             .take_due(if is_open { self.shared.clock.now() } else { Millis::MAX }, TOUCHES_AT_ONCE);
         self.outcome.more |= due.len() == TOUCHES_AT_ONCE;
+        self.memory.thrash.note_hits(due.len());
         let loaded = self.load(each(due.iter().cloned(), &Parts::NONE), Purpose::Upkeep).await;
         if loaded.is_err() {
             due.iter().for_each(|key| cache.requeue(key));
