@@ -10,14 +10,15 @@ use respite::protocol::{Protocol, Reply};
 use crate::support::Backend::{self, *};
 use crate::support::Dialect::*;
 use crate::support::agreement::agree;
-use crate::support::{Client, Launch, Redis, Stack, generator, show, text};
+use crate::support::{Client, Launch, Redis, Stack, generator, show, text, wait_until};
 
 type Pipeline = Vec<Vec<Vec<u8>>>;
 
-/// How to make pipelines, and how many.
-type Load = (fn(&mut Rng) -> Pipeline, usize);
-const ANYTHING: Load = (anything, 300);
-const LARGE_KEYS: Load = (on_large_keys, 60);
+/// How to make pipelines, how many, and whether Redis has each write by the time of its reply.
+type Load = (fn(&mut Rng) -> Pipeline, usize, bool);
+const ANYTHING: Load = (anything, 300, true);
+const LARGE_KEYS: Load = (on_large_keys, 60, true);
+const TOUCHES: Load = (around_touches, 400, false);
 
 fn words(line: &str) -> Vec<Vec<u8>> {
     line.split(' ').map(Vec::from).collect()
@@ -52,6 +53,27 @@ fn on_large_keys(rng: &mut Rng) -> Pipeline {
         words(&line.chars().map(fill).collect::<String>()).into_iter().map(script).collect()
     };
     (0..6).map(command).collect()
+}
+
+/// Touches, among the reads that could see them too early and the writes that make them none.
+fn around_touches(rng: &mut Rng) -> Pipeline {
+    const TOUCHING: &str = "hset % LastAccessTime #;hmset % LastAccessTime #;expire % #0000;\
+        hget % LastAccessTime;hgetall %;ttl %;exists % %;get %;hget %;lrange % 0 -1";
+    const WRITING: &str = "hset % LastAccessTime # f #;hdel % LastAccessTime;del %;rename % %;\
+        persist %;set % #;hincrby % LastAccessTime 1;copy % % replace;select 0;select 1";
+    let [touching, writing] = [TOUCHING, WRITING].map(|lines| lines.split(';').collect::<Vec<_>>());
+    let count = rng.usize(1..12);
+    let command = |_| {
+        let lines = if rng.u8(..8) == 0 { &writing } else { &touching };
+        let line = rng.choice(lines).unwrap();
+        let fill = |sign| match sign {
+            '#' => rng.u16(1..1000).to_string(),
+            '%' => format!("session{}", rng.u8(..3)),
+            other => other.to_string(),
+        };
+        words(&line.chars().map(fill).collect::<String>())
+    };
+    (0..count).map(command).collect()
 }
 
 fn anything(rng: &mut Rng) -> Pipeline {
@@ -102,7 +124,7 @@ fn contents(address: SocketAddr) -> BTreeMap<String, String> {
     contents
 }
 
-fn compare(backend: Backend, cache_size: &str, (pipeline, rounds): Load, seed: u64) {
+fn compare(backend: Backend, cache_size: &str, (pipeline, rounds, is_prompt): Load, seed: u64) {
     let mut stack = Stack::start_with(backend, Launch::new().set("cache_size", cache_size));
     let (oracle, mut rng) = (Redis::start(), Rng::with_seed(seed));
     let mut clients = [stack.client(), oracle.client()];
@@ -124,7 +146,7 @@ fn compare(backend: Backend, cache_size: &str, (pipeline, rounds): Load, seed: u
                 "seed {seed}, round {round}: {shown:#?}"
             );
         }
-        if round % 10 == 0 && matches!(backend, WithRedis(_) | DatabaseDown(_)) {
+        if is_prompt && round % 10 == 0 && matches!(backend, WithRedis(_) | DatabaseDown(_)) {
             assert_eq!(
                 contents(stack.redis().address()),
                 contents(oracle.address()),
@@ -139,7 +161,9 @@ fn compare(backend: Backend, cache_size: &str, (pipeline, rounds): Load, seed: u
         RedisDown(_) => {
             stack.redis_mut().restart();
             stack.respite().wait_for_mode("redis");
-            assert_eq!(contents(stack.redis().address()), expected);
+            let in_redis = || contents(stack.redis().address());
+            wait_until("Redis to have the touches", || is_prompt || in_redis() == expected);
+            assert_eq!(in_redis(), expected);
         }
         DatabaseDown(_) => {
             stack.link.as_ref().unwrap().mend();
@@ -168,6 +192,11 @@ macro_rules! tests {
             #[test]
             fn large_keys() {
                 compare($backend, $cache_size, LARGE_KEYS, $seed);
+            }
+
+            #[test]
+            fn touches() {
+                compare($backend, $cache_size, TOUCHES, $seed);
             }
         }
     )+};

@@ -6,7 +6,8 @@ local epoch, stamp = (call('GET', '__respite:ready') or ''):match('^(%d+):(%d+)'
 local left = call('PTTL', key)
 local possible = epoch == ARGV[1] and tonumber(stamp) >= tonumber(ARGV[2]) and left ~= -2
 if ARGV[8] then
-  possible = possible and (left == -1 or left > tonumber(ARGV[5])) and call('HEXISTS', key, ARGV[7]) == 1
+  possible = possible and (left == -1 or left > tonumber(ARGV[5]))
+    and redis.pcall('HEXISTS', key, ARGV[7]) == 1
 else
   possible = possible and left > tonumber(ARGV[5]) and left <= tonumber(ARGV[7])
 end
