@@ -243,7 +243,12 @@ impl Cache {
         let due = touched.iter().take(limit).take_while(|(due, _)| *due <= now).count();
         let is_overdue = touched.get(due).is_some_and(|(next, _)| *next < now - touch::OVERDUE);
         self.is_overdue.store(is_overdue, Relaxed);
-        touched.drain(..due).map(|(_, key)| key).collect()
+        let keys: Vec<Key> = touched.drain(..due).map(|(_, key)| key).collect();
+        drop(touched);
+        for mut cached in keys.iter().filter_map(|key| self.entries.get_mut(key)) {
+            cached.queued = false;
+        }
+        keys
     }
 
     /// The touches to save with a key that is being loaded. `busy` keeps workers off the key.
@@ -330,6 +335,12 @@ impl Cache {
     /// Drops a key, with any touches.
     pub fn remove(&self, key: &Key) {
         self.take(key);
+    }
+
+    pub fn remove_if_saved(&self, key: &Key) {
+        if let Some((_, cached)) = self.entries.remove_if(key, |_, cached| !cached.is_unsaved()) {
+            self.size.fetch_sub(cached.size, Relaxed);
+        }
     }
 
     fn take(&self, key: &Key) -> Option<Cached> {

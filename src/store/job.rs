@@ -5,7 +5,7 @@ use tokio::sync::oneshot;
 use super::writer::Walk;
 use super::{Chore, Progress};
 use crate::engine::Key;
-use crate::engine::commands::Spec;
+use crate::engine::commands::{self, Spec};
 use crate::protocol::{Protocol, Reply, Request};
 
 #[derive(Clone)]
@@ -17,7 +17,9 @@ pub struct Command {
 
 impl Command {
     pub(super) fn keys(&self) -> Vec<Key> {
-        self.spec.keys(&self.request.args()).iter().map(|name| Key::new(self.db, name)).collect()
+        let args = self.request.args();
+        let named = self.spec.keys(&args).into_iter().map(|name| Key::new(self.db, name));
+        named.chain(commands::destination(self.spec.name, self.db, &args)).collect()
     }
 }
 

@@ -33,6 +33,8 @@ pub struct Shared {
     pub publications: broadcast::Sender<(Bytes, Bytes)>,
     pub changed: watch::Sender<()>,
     gate: Mutex<Gate>,
+    /// A worker holds a clone while it may have touches on their way to Redis.
+    touching: Arc<()>,
     guest: AtomicBool,
     largest_cell: AtomicUsize,
 }
@@ -50,6 +52,7 @@ impl Shared {
             publications: broadcast::Sender::new(4096),
             changed: watch::Sender::new(()),
             gate: Mutex::default(),
+            touching: Arc::default(),
             guest: settings.pleasanter_service.is_some().into(),
             largest_cell: usize::MAX.into(),
             settings,
@@ -82,10 +85,18 @@ impl Shared {
         self.largest_cell.store(traits.largest_cell, Relaxed);
     }
 
-    /// The gate, if it is open.
-    pub fn gate(&self) -> Option<Gate> {
-        let (gate, uptime) = (*self.gate.lock(), self.clock.uptime());
-        gate.is_open(uptime, self.clock.at(uptime)).then_some(gate)
+    /// The gate, if it is open, and what to hold until the touches sent through it are answered.
+    pub fn gate(&self) -> (Option<Gate>, Option<Arc<()>>) {
+        let uptime = self.clock.uptime();
+        let locked = self.gate.lock();
+        let gate = locked.is_open(uptime, self.clock.at(uptime)).then_some(*locked);
+        (gate, gate.filter(|gate| gate.touches).map(|_| self.touching.clone()))
+    }
+
+    /// Lets no more touches go to Redis, and says whether all earlier ones have arrived.
+    pub fn stop_touches(&self) -> bool {
+        self.gate.lock().touches = false;
+        Arc::strong_count(&self.touching) == 1
     }
 
     /// The epoch in which the gate was last open.

@@ -29,8 +29,9 @@ fn a_touch_in_redis_runs_once_and_after_the_reads_before_it() {
     client.check("HSET session LastAccessTime 0", "1");
     for time in 1..=50 {
         let touch = format!("HSET session LastAccessTime {time}");
-        let replies = client.pipeline(["GET session", "HGET session LastAccessTime", &touch]);
-        assert!(show(&replies[0]).starts_with("-WRONGTYPE"));
+        let failing = ["GET session", "XPENDING events group"][time % 2];
+        let replies = client.pipeline([failing, "HGET session LastAccessTime", &touch]);
+        assert!(show(&replies[0]).starts_with(["-WRONGTYPE", "-NOGROUP"][time % 2]));
         assert_eq!(text(&replies[1]), (time - 1).to_string());
     }
 }

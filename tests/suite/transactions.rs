@@ -149,3 +149,28 @@ fn the_client_that_has_waited_longest_is_served_first() {
         }
     }
 }
+
+#[test]
+fn a_transaction_that_redis_runs_saves_keys_in_other_databases() {
+    let launch = Launch::new().set("cache_size", 0);
+    let mut stack = Stack::start_with(Backend::WithRedis(Dialect::Sqlite), launch);
+    let mut client = stack.client();
+    client.check("SET name v", "OK");
+    let lines = ["COPY name copy DB 2", "MOVE name 1", "XADD events 1-1 f v"];
+    assert_eq!(exec(&mut client, &lines), "[1, 1, '1-1']");
+    stack.redis_mut().kill();
+    let lines = ["GET name", "SELECT 1", "GET name", "SELECT 2", "GET copy"];
+    assert_eq!(exec(&mut client, &lines), "[nil, OK, 'v', OK, 'v']");
+}
+
+#[test]
+fn a_transaction_that_redis_would_run_wrongly_is_refused() {
+    let stack = Stack::start(Backend::WithRedis(Dialect::Sqlite));
+    let mut client = stack.client();
+    client.pipeline(["HSET hash f old", "HEXPIRE hash 600 FIELDS 1 f"]);
+    for line in ["FLUSHDB", "KEYS *", "HSET hash f new", "RENAME hash other"] {
+        let reply = exec(&mut client, &[line, "XADD events * f v"]);
+        assert!(reply.starts_with("-ERR respite") && reply.contains("only Redis"), "{reply}");
+    }
+    assert_eq!(exec(&mut client, &["HGET hash f", "XLEN events"]), "['old', 0]");
+}

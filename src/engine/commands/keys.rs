@@ -2,7 +2,7 @@
 
 use super::Words;
 use super::args::{NO_SUCH_KEY, SYNTAX, database, error, integer, invalid_expiry, is, quoted};
-use crate::engine::{Entry, Keyspace, Kind, Millis, Outcome, Parts, Source, Stop};
+use crate::engine::{Entry, Key, Keyspace, Kind, Millis, Outcome, Parts, Source, Stop};
 use crate::protocol::Reply;
 
 const SAME_OBJECT: Stop = Stop::error("ERR source and destination objects are the same");
@@ -52,8 +52,18 @@ fn rename_key(keyspace: &mut Keyspace, old: &[u8], new: &[u8], replace: bool) ->
     Ok(old != new && copy_key(keyspace, old, keyspace.db, new, replace)? && keyspace.delete(old)?)
 }
 
-pub fn copy(keyspace: &mut Keyspace, args: Words) -> Outcome {
-    let (mut db, mut replace, mut options) = (keyspace.db, false, args[3..].iter());
+/// The key that `COPY` or `MOVE` writes, which may be in another database than `db`.
+pub fn destination(name: &str, db: u8, args: Words) -> Option<Key> {
+    match name {
+        "copy" => Some(Key::new(copy_options(db, args).ok()?.0, args[2])),
+        "move" => Some(Key::new(database(args[2]).ok()?, args[1])),
+        _ => None,
+    }
+}
+
+/// The database to copy to, and whether to replace a key there.
+fn copy_options(mut db: u8, args: Words) -> Outcome<(u8, bool)> {
+    let (mut replace, mut options) = (false, args[3..].iter());
     while let Some(option) = options.next() {
         if is(option, "replace") {
             replace = true;
@@ -61,6 +71,11 @@ pub fn copy(keyspace: &mut Keyspace, args: Words) -> Outcome {
             db = database(options.next().filter(|_| is(option, "db")).ok_or(SYNTAX)?)?;
         }
     }
+    Ok((db, replace))
+}
+
+pub fn copy(keyspace: &mut Keyspace, args: Words) -> Outcome {
+    let (db, replace) = copy_options(keyspace.db, args)?;
     if db == keyspace.db && args[1] == args[2] {
         return Err(SAME_OBJECT);
     }

@@ -27,6 +27,7 @@ use foldhash::HashMap;
 pub use super::script::{for_redis, guesses};
 pub use args::{ScanOptions, database};
 pub(super) use args::{arity_error, error, integer, is, quoted};
+pub use keys::destination;
 pub(super) use sorted::score;
 pub use spec::{Run, Spec};
 pub use table::GROUPS;

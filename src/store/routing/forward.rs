@@ -71,7 +71,7 @@ impl Pipeline {
         if !shared.has_redis() || (layout.is_some() && db != 0) {
             return 0;
         }
-        let (gate, epoch) = (shared.gate(), shared.epoch());
+        let ((gate, _touching), epoch) = (shared.gate(), shared.epoch());
         let (ways, mut parcels) = self.pack(start, gate, layout.as_deref());
         let send = |parcel: &Parcel| {
             let link = self.router.link((db, protocol, parcel.node), epoch, layout.as_ref())?;
@@ -193,12 +193,7 @@ impl Pipeline {
     fn pass_on(&self, way: Way, parcel: &mut Parcel, is_vouched: bool, out: &mut Vec<u8>) -> bool {
         let mut next = || next_reply(&mut parcel.replies.raw);
         let Some(reply) = next() else { return false };
-        let is_sound = match reply.strip_prefix(b"-") {
-            None => is_vouched || parcel.is_trusted,
-            Some(error) => {
-                is_vouched && (error.starts_with(b"WRONGTYPE") || error.starts_with(b"ERR"))
-            }
-        };
+        let is_sound = is_vouched || (parcel.is_trusted && !reply.starts_with(b"-"));
         let is_passed = match way {
             Way::Relay => !is_redirection(&reply),
             Way::Read => is_sound,

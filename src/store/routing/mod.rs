@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+pub use listing::is_listing;
 pub use router::Router;
 
 use super::job::{Answer, Command, Task, Watched};

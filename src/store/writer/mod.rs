@@ -303,9 +303,12 @@ impl Writer {
         self.database
             .revive(is_unavailable || self.patience.is_stuck() || !has_replica || is_fallen);
         let is_back = was_down && self.database.connection.is_some();
-        if is_back && self.redis.is_some() && (is_unavailable || is_fallen) {
+        if is_back && self.redis.is_some() {
             let until = self.shared.clock.uptime() + micros(self.shared.settings.lease);
-            self.memory.roll_call = Some(RollCall::new(until, self.memory.head.as_ref()));
+            let is_pending = self.memory.roll_call.as_ref().is_some_and(|call| !call.is_optional);
+            let is_optional = !(is_unavailable || is_fallen || is_pending);
+            self.memory.roll_call =
+                Some(RollCall::new(until, self.memory.head.as_ref(), is_optional));
         }
         let is_urgent = is_unavailable || self.database.connection.is_none();
         if self.redis.as_mut().is_some_and(|redis| redis.revive(is_urgent)) {

@@ -7,6 +7,8 @@ use super::head::Head;
 
 #[derive(Debug)]
 pub struct RollCall {
+    /// Redis was in use all along, and if it still is, it tells of a backup by itself.
+    pub is_optional: bool,
     /// The uptime after which those who are still absent count as dead.
     until: i64,
     /// All that this instance or the table knows of.
@@ -16,9 +18,9 @@ pub struct RollCall {
 }
 
 impl RollCall {
-    pub fn new(until: i64, known: Option<&Head>) -> Self {
+    pub fn new(until: i64, known: Option<&Head>, is_optional: bool) -> Self {
         let expected = known.into_iter().flat_map(|head| head.members.keys().cloned()).collect();
-        Self { until, expected, revision: None }
+        Self { is_optional, until, expected, revision: None }
     }
 
     /// Another instance than `me` that has not renewed its lease since, while there is still time.
@@ -46,7 +48,7 @@ mod tests {
 
     #[test]
     fn it_waits_for_those_that_either_it_or_the_backup_knows() {
-        let mut call = RollCall::new(700, Some(&head(9, &[("me", 9), ("known", 8)])));
+        let mut call = RollCall::new(700, Some(&head(9, &[("me", 9), ("known", 8)])), false);
         let backup = head(5, &[("me", 4), ("listed", 5)]);
         assert_eq!(call.absentee(&backup, "me", 0).as_deref(), Some("known"));
         let later = head(6, &[("known", 6)]);

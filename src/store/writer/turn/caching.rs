@@ -39,13 +39,15 @@ impl Turn<'_> {
     pub(super) async fn steer_cache(&mut self) -> Result<(), Fault> {
         let (cache, wanted) = (&self.shared.cache, self.may_cache());
         self.caches = wanted && cache.was_opened();
+        let mut is_ready = true;
         if !self.caches {
             cache.close();
-            let is_empty = cache.clear();
-            self.caches = wanted && is_empty;
-            self.outcome.more |= !is_empty;
+            // A touch that reached Redis later would leave the cache behind.
+            is_ready = cache.clear() & (!wanted || self.shared.stop_touches());
+            self.caches = wanted && is_ready;
+            self.outcome.more |= !is_ready;
         }
-        self.memory.caching = self.caches || cache.len() > 0;
+        self.memory.caching = self.caches || !is_ready;
         let Some(replica) = &mut self.replica else { return Ok(()) };
         replica.track(wanted).await?;
         let Some(keys) = replica.take_invalidated() else {
@@ -53,9 +55,7 @@ impl Turn<'_> {
             return Ok(());
         };
         for key in keys.into_iter().filter(|key| self.shared.protects(key.name())) {
-            if !cache.is_ahead(key.db(), key.name()) {
-                cache.remove(&key);
-            }
+            cache.remove_if_saved(&key);
             if self.memory.suspects.len() < MAX_SUSPECTS {
                 self.memory.suspects.insert(key);
             }

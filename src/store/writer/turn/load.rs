@@ -170,6 +170,10 @@ impl Turn<'_> {
             let in_redis =
                 if is_read { read.next().map(|it| self.storable(&key, it)) } else { None };
             let slot = self.carry_out(&key, stored, ruling, in_redis, purpose);
+            // The cache will drop the key, so it must take no touch that this commit lacks.
+            if let Some(known) = self.known.get_mut(&key).filter(|it| it.altered && !it.busy) {
+                known.touches = self.shared.cache.borrow(&key, true, &self.memory.lazy_fields);
+            }
             self.admit(key, slot);
         }
         Ok(())

@@ -7,6 +7,7 @@ use crate::engine::commands::{self, Run};
 use crate::engine::{Key, Parts, Slot};
 use crate::protocol::Protocol;
 use crate::store::job::{Answer, Command, Job, Task};
+use crate::store::routing::is_listing;
 
 impl Turn<'_> {
     /// Has Redis run the commands, and takes in what they wrote.
@@ -34,6 +35,8 @@ impl Turn<'_> {
             job.verdict = Some(Err(self
                 .shared
                 .needs_redis(name.map_or("exec", |command| command.spec.name))));
+        } else if let Some(refusal) = commands.iter().find_map(|command| self.refusal(command)) {
+            job.verdict = Some(Err(refusal));
         } else if self.has_changed(watched) {
             job.verdict = Some(Ok(Answer::Transaction(None)));
         } else if is_behind || self.restore_evicted(&protected).await? {
@@ -51,6 +54,25 @@ impl Turn<'_> {
             self.send_to_redis(job, &commands, protocol, written).await?;
         }
         Ok(())
+    }
+
+    /// Why Redis would not do with this command what the engine does.
+    fn refusal(&self, command: &Command) -> Option<String> {
+        let has_deadlines = |key: &Key| {
+            self.keyspace.slot(key).is_some_and(|slot| !slot.entry.member_deadlines.is_empty())
+        };
+        let why = if is_listing(command.spec) {
+            "names no keys"
+        } else if matches!(command.spec.run, Run::Write(_))
+            && command.spec.writes()
+            && command.keys().iter().any(has_deadlines)
+        {
+            "writes a hash whose fields have deadlines"
+        } else {
+            return None;
+        };
+        let name = command.spec.name;
+        Some(format!("ERR respite: '{name}' {why}, so it cannot run with what only Redis can"))
     }
 
     /// Says whether Redis lacks any of these keys, which the end of the turn mends.

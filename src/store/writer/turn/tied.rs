@@ -64,6 +64,9 @@ pub async fn with_table<'a>(
     turn.outrank_notes();
     let was_fallen = turn.head.fallen;
     turn.assess(&locked, distrust)?;
+    let is_vouched_for = turn.redis_is_current();
+    turn.memory.roll_call.take_if(|call| call.is_optional && is_vouched_for);
+    let absentee = absentee.filter(|_| turn.memory.roll_call.is_some());
     turn.steer_cache().await?;
     let gap =
         turn.marker().map(|marker| marker.counter).filter(|counter| *counter < turn.head.counter);
