@@ -52,6 +52,8 @@ pub enum Task {
 
 pub enum Answer {
     Replies(Vec<Reply>),
+    /// The first replies. The turn had no time for the other commands.
+    Interrupted(Vec<Reply>),
     /// `None` if a watched key has changed.
     Transaction(Option<Vec<Reply>>),
     Watched(Watched),
@@ -64,19 +66,31 @@ pub enum Answer {
 /// The error is the text of a reply.
 pub type Verdict = Result<Answer, String>;
 
+pub const UNSURE: &str =
+    "ERR respite: this command may or may not have taken effect, for a store failed";
+
+/// Commands that Redis has been sent, and that must not run again.
+pub struct Sent {
+    pub epoch: u64,
+    /// The keys that they write, and the stamp of their notes.
+    pub written: Vec<Key>,
+    pub stamp: i64,
+    /// Waits here for a turn that finds those writes, once another has been undone.
+    pub verdict: Option<Verdict>,
+}
+
 pub struct Job {
     pub task: Task,
     /// Sent once what led to it is safe.
     pub verdict: Option<Verdict>,
-    /// Redis has been sent these commands, so they must not run again.
-    pub sent: bool,
+    pub sent: Option<Sent>,
     client: oneshot::Sender<Verdict>,
 }
 
 impl Job {
     pub fn new(task: Task) -> (Self, oneshot::Receiver<Verdict>) {
         let (client, verdict) = oneshot::channel();
-        (Self { task, verdict: None, sent: false, client }, verdict)
+        (Self { task, verdict: None, sent: None, client }, verdict)
     }
 
     pub fn commands(&self) -> &[Command] {

@@ -25,35 +25,35 @@ impl Chores {
 }
 
 impl Connection {
-    /// Keys whose time has come go first, then old tombstones, then the walk over `Sessions`.
+    /// Keys whose time has come and old tombstones, and unless there are more of those, the walk
+    /// over `Sessions`. A steady trickle of one kind must not hold up the others.
     pub async fn find_chores(&mut self, limit: usize, before: Version) -> TableResult<Swept> {
         let mut batch = Batch::of(Op::Tend, vec![Cell::Int(self.turn.now), Cell::count(limit)]);
         batch.add(Op::Buried, vec![Cell::Int(before), Cell::count(limit)]);
         let mut answers = self.link.run(Batch { reach: limit, ..batch }).await?;
-        let mut swept = Swept { more: true, ..Swept::default() };
+        let mut swept = Swept::default();
 
         let mut wants = Vec::new();
         let mut room = limit;
         for mut row in answers.take(Op::Tend) {
             let (key, len) = (read_key(&mut row).1, row.count().max(1));
             if len > room && !wants.is_empty() {
+                room = 0;
                 break;
             }
             room = room.saturating_sub(len);
             wants.push((key, Parts::NONE));
         }
-        if !wants.is_empty() {
-            swept.cleaned = self.tend_keys(wants).await?;
-            return Ok(swept);
-        }
+        swept.cleaned = self.tend_keys(wants).await?;
 
         for mut row in answers.take(Op::Buried) {
             self.turn.chores.forgotten.push(row.bytes());
             swept.forgotten = swept.forgotten.max(row.int());
             swept.cleaned += 1;
         }
-        if swept.cleaned == 0 {
-            swept.cleaned = self.walk_on(limit).await?;
+        swept.more = room == 0 || self.turn.chores.forgotten.len() == limit;
+        if !swept.more {
+            swept.cleaned += self.walk_on(limit).await?;
             swept.more = !self.walked.is_empty();
         }
         Ok(swept)
@@ -107,6 +107,7 @@ impl Connection {
             .filter(|(home, _)| self.turn.now > self.lapse(newest[&home.guid]))
             .filter_map(|(home, _)| home.key())
             .filter(|key| !self.rules.is_permanent(key.db(), key.name()))
+            .filter(|key| !self.turn.chores.keys.contains_key(key))
             .map(|key| (key, Parts::NONE))
             .collect();
 

@@ -24,6 +24,7 @@ mod outages;
 mod pleasanter;
 mod pubsub;
 mod readme;
+mod recovery;
 mod relay;
 mod rig;
 mod sentinel;

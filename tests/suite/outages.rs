@@ -219,17 +219,3 @@ fn a_write_made_directly_to_redis_shows_through_the_cache() {
     client.eventually("HGETALL session", "['User', 'bob']");
     client.eventually("EXISTS other", "1");
 }
-
-#[test]
-fn a_replaced_table_has_every_key_again_before_the_mode_is_redis() {
-    let mut site = Site::start(Dialect::Sqlite, 1, &[]);
-    site.fill(3000);
-    let changes = site.instances[0].modes().len();
-    crate::support::faults::database::delete(&site.database().path());
-    wait_until("the table to be mended", || {
-        site.instances[0].modes()[changes..].last().is_some_and(|mode| mode == "redis")
-    });
-    site.redis.kill();
-    site.wait_for_mode("table");
-    site.instances[0].client().check("DBSIZE", "3000");
-}

@@ -138,6 +138,7 @@ fn respite(shared: &Shared) -> Fields {
         redis: health(&status.redis),
         database: health(&status.database),
         backlog: status.backlog,
+        caught_up: status.caught_up,
         adopting: u8::from(status.adopting),
         triggers: u8::from(status.triggers),
         cache_entries: status.cache_entries,

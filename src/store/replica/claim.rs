@@ -1,6 +1,6 @@
 //! The heartbeat, the claim, and what they tell of Redis and of single keys.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use serde::Serialize;
@@ -103,13 +103,15 @@ pub struct View {
     /// Keys with notes, with touches that are due, or with fields that have expired.
     pub pending: Vec<Key>,
     /// The last of those kinds alone.
-    pub due: Vec<Key>,
+    pub due: BTreeSet<Key>,
     /// How many keys `pending` lists for their touches.
     pub touches: usize,
     /// More touches are overdue than one turn saves.
     pub is_overdue: bool,
     /// Redis has evicted keys, or may at any moment.
     pub crowded: bool,
+    /// It has evicted keys, and is near its limit.
+    pub is_full: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -207,6 +209,7 @@ impl Replica {
         };
         view.marker.evicting |= infos.iter().any(|info| info_number(info, "evicted_keys") > 0);
         view.crowded = view.marker.evicting || infos.iter().any(may_evict);
+        view.is_full = view.marker.evicting && infos.iter().any(is_nearly_full);
         if !self.is_sharded() {
             self.watch_fragile(keys, view.crowded).await?;
         }
@@ -332,7 +335,7 @@ impl Replica {
         });
         let keys = |lists: &[Reply]| {
             let listed = lists.iter().flat_map(Reply::items);
-            listed.filter_map(|key| Key::unpack(key.as_bytes()?.clone())).collect()
+            listed.filter_map(|key| Key::unpack(key.as_bytes()?.clone())).collect::<Vec<_>>()
         };
         Some(View {
             marker,
@@ -341,10 +344,11 @@ impl Replica {
             notes: notes.as_integer()?.unsigned_abs(),
             next_due: due.as_bytes().and_then(score),
             pending: keys(pending.items()),
-            due: keys(pending.items().get(2..).unwrap_or_default()),
+            due: keys(pending.items().get(2..).unwrap_or_default()).into_iter().collect(),
             touches: pending.items().get(1).map_or(0, |keys| keys.items().len()),
             is_overdue: overdue.as_integer()? > PENDING_TOUCHES as i64,
             crowded: false,
+            is_full: false,
         })
     }
 
@@ -375,4 +379,8 @@ fn info_number(info: &Reply, name: &str) -> u64 {
 
 fn may_evict(info: &Reply) -> bool {
     info_number(info, "maxmemory") > 0 && info_field(info, "maxmemory_policy") != "noeviction"
+}
+
+fn is_nearly_full(info: &Reply) -> bool {
+    may_evict(info) && info_number(info, "used_memory") >= info_number(info, "maxmemory") / 10 * 8
 }

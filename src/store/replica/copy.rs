@@ -15,6 +15,8 @@ pub struct Copy<'a> {
     pub marker: Marker,
     /// Keys and how they have changed. Without a change, all of the entry is sent.
     pub entries: Vec<(&'a Key, &'a Entry, Option<&'a Change>)>,
+    /// Keys for which Redis has other deadlines of fields than these.
+    pub deadlines: Vec<(&'a Key, &'a Entry)>,
     /// Keys on which the table now lacks nothing that Redis has.
     pub settled: Vec<&'a Key>,
     /// Keys on which the table lacks what Redis has.
@@ -51,7 +53,7 @@ impl Replica {
             self.disown().await?;
             return Err(Fault::Redis("Redis refused a part of a copy".to_owned()));
         }
-        let dues = copy.entries.iter().filter_map(|(_, entry, _)| entry.first_member_deadline());
+        let dues = copy.deadlines.iter().filter_map(|(_, entry)| entry.first_member_deadline());
         self.view.next_due = dues.chain(self.view.next_due).min();
         self.view.marker = copy.marker;
         Ok(true)
@@ -134,13 +136,8 @@ impl Replica {
 
     fn write_notes(&self, batch: &mut Batch, copy: &Copy) {
         write_note(batch, copy.notes.iter().copied(), copy.marker.stamp);
-        for (key, entry, _) in &copy.entries {
-            if self
-                .before(key)
-                .is_ok_and(|before| before.member_deadlines != entry.member_deadlines)
-            {
-                write_member_deadlines(batch, key, entry);
-            }
+        for (key, entry) in &copy.deadlines {
+            write_member_deadlines(batch, key, entry);
         }
         let (mut settled, mut touched) = (Vec::new(), Vec::new());
         for (key, glance) in copy.settled.iter().filter_map(|key| self.glances.get_key_value(*key))

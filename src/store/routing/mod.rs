@@ -173,11 +173,15 @@ impl Pipeline {
         };
         let commands: Vec<_> =
             (at..self.queue.len()).take_while(is_the_engines).map(|at| self.command(at)).collect();
-        let count = commands.len();
+        let mut count = commands.len();
         let replies = match commands.is_empty() {
             true => Vec::new(),
             false => match self.store().ask(Task::Run(commands)).await {
                 Ok(Answer::Replies(replies)) => replies,
+                Ok(Answer::Interrupted(replies)) => {
+                    count = replies.len();
+                    replies
+                }
                 Ok(_) => Vec::new(),
                 Err(error) => vec![Reply::error(error); count],
             },

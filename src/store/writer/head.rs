@@ -94,6 +94,11 @@ impl Head {
         self.adoption = Some(Walk::default());
     }
 
+    /// Whether a key row of this version, or the lack of one, comes from a backup.
+    pub fn is_stale(&self, version: Version) -> bool {
+        self.stale > 0 && version <= self.stale
+    }
+
     /// Whether the table has gone back since the instance `id` saw it as `earlier`.
     pub fn has_lost_commits(&self, earlier: &Self, id: &str) -> bool {
         let renewals = self.members.get(id).zip(earlier.members.get(id));

@@ -32,7 +32,7 @@ pub use turn::Walk;
 use turn::{Agenda, Outcome};
 
 use super::clock::micros;
-use super::job::{Answer, Job, Task};
+use super::job::{Answer, Job, Task, UNSURE};
 use super::replica::{Beat, View};
 use super::{Mode, STOPPED, Shared};
 use crate::redis::Connector;
@@ -47,9 +47,6 @@ const QUICK_TICK: Duration = Duration::from_millis(4);
 
 /// The most that starting waits for a catch-up, and stopping for touches to be saved.
 const GRACE: Duration = Duration::from_secs(2);
-
-const UNSURE: &str =
-    "ERR respite: this command may or may not have taken effect, for a store failed";
 
 pub struct Writer {
     shared: Arc<Shared>,
@@ -343,7 +340,8 @@ impl Writer {
             other => (other, false),
         };
         let redis_failed = matches!(fault, Fault::Redis(_) | Fault::OtherStore);
-        let spoiled = |job: &Job| (is_unsure && job.writes()) || (job.sent && redis_failed);
+        let spoiled =
+            |job: &Job| (is_unsure && job.writes()) || (job.sent.is_some() && redis_failed);
         if is_unsure && !redis_failed && matches!(self.memory.fate, Some(Fate::Open { .. })) {
             self.queue.await_fate(batch);
         } else {

@@ -69,7 +69,9 @@ impl Queue {
             if spoiled(&job) {
                 job.fail(error);
             } else {
-                job.verdict = job.verdict.filter(|_| job.sent);
+                if let Some((verdict, sent)) = job.verdict.take().zip(job.sent.as_mut()) {
+                    sent.verdict = Some(verdict);
+                }
                 self.ready.push_front(job);
             }
         }

@@ -129,7 +129,8 @@ impl Data {
             }
             (b"INFO", _) => {
                 let limit = u8::from(self.world.is(Condition::Crowded));
-                let memory = format!("maxmemory:{limit}");
+                let memory =
+                    format!("maxmemory:{}\r\nused_memory:{}", limit * 100, self.evicted * 20);
                 let process = format!("run_id:{}\r\nevicted_keys:{}", self.restarts, self.evicted);
                 Reply::bulk(format!("#\r\n{memory}\r\n{process}\r\n"))
             }

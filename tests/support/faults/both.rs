@@ -1,15 +1,16 @@
 //! Both stores fail.
 
-use crate::support::{Crowd, Link, Site};
+use super::database::{give_back, take_away};
+use crate::support::{Crowd, Site};
 
 pub fn together(site: &mut Site, crowd: &Crowd) {
     // At rest, so that no write falls between the two.
     crowd.at_rest(|| {
         site.redis.kill();
-        site.database_links.iter().for_each(Link::cut);
+        take_away(site);
     });
     site.ride_out(crowd, "unavailable");
-    site.database_links.iter().for_each(Link::mend);
+    give_back(site);
     site.redis.restart();
 }
 
@@ -18,20 +19,20 @@ pub fn redis_first(site: &mut Site, crowd: &Crowd) {
     let dump = site.redis.dump();
     site.redis.kill();
     site.ride_out(crowd, "table");
-    site.database_links.iter().for_each(Link::cut);
+    take_away(site);
     site.ride_out(crowd, "unavailable");
     site.redis.restart_from(&dump, &[]);
     (0..5).for_each(|_| crowd.endure());
-    site.database_links.iter().for_each(Link::mend);
+    give_back(site);
 }
 
 /// What only Redis held is lost, but the table must not bring back those who logged out.
 pub fn database_first(site: &mut Site, crowd: &Crowd) {
-    site.database_links.iter().for_each(Link::cut);
+    take_away(site);
     site.ride_out(crowd, "redis_only");
     site.redis.kill();
     site.ride_out(crowd, "unavailable");
-    site.database_links.iter().for_each(Link::mend);
+    give_back(site);
     site.ride_out(crowd, "table");
     site.redis.restart();
 }

@@ -27,21 +27,31 @@ pub fn cut_off_in_commit(site: &mut Site, crowd: &Crowd) {
     }
 }
 
+/// Cuts a server off, and lets SQLite write nothing.
+pub fn take_away(site: &Site) {
+    site.database_links.iter().for_each(Link::cut);
+    limit_files(site, "16384");
+}
+
+pub fn give_back(site: &Site) {
+    site.database_links.iter().for_each(Link::mend);
+    limit_files(site, "unlimited");
+}
+
+fn limit_files(site: &Site, size: &str) {
+    if site.database().dialect == Dialect::Sqlite {
+        let process = site.instances[0].process.id().to_string();
+        output_of(Command::new("prlimit").args(["--pid", &process, &format!("--fsize={size}:")]));
+    }
+}
+
 /// SQLite meets a limit on file size. A server gives its error for a full disk at every write.
 pub fn full(site: &mut Site, crowd: &Crowd) {
     let database = site.database();
     if database.dialect == Dialect::Sqlite {
-        let limit = |size: &str| {
-            let process = site.instances[0].process.id().to_string();
-            output_of(Command::new("prlimit").args([
-                "--pid",
-                &process,
-                &format!("--fsize={size}:"),
-            ]));
-        };
-        limit("16384");
+        take_away(site);
         site.ride_out(crowd, "redis_only");
-        return limit("unlimited");
+        return give_back(site);
     }
     let mut sql = database.sql_as(Account::Owner);
     crowd.at_rest(|| plant_full_disk(site, &mut sql));
@@ -161,7 +171,13 @@ pub fn delete(database: &Path) {
 }
 
 pub fn down_at_start(site: &mut Site, crowd: &Crowd) {
-    site.while_stopped(crowd, |site| site.database_links.iter().for_each(Link::cut));
+    let locker = site.while_stopped(crowd, |site| {
+        site.database_links.iter().for_each(Link::cut);
+        let mut locker = site.database_links.is_empty().then(|| site.database().sql());
+        locker.iter_mut().for_each(|locker| drop(locker.run("begin exclusive")));
+        locker
+    });
     site.ride_out(crowd, "redis_only");
     site.database_links.iter().for_each(Link::mend);
+    drop(locker);
 }

@@ -1,10 +1,12 @@
 //! Faults of respite itself, and of one instance's view.
 
 use std::process::Command;
-use std::thread::sleep;
-use std::time::Duration;
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
 
-use crate::support::{Crowd, Link, Site, output_of, wait_until};
+use respite::protocol::Reply;
+
+use crate::support::{Crowd, Link, Respite, Site, output_of, wait_until};
 
 pub fn killed(site: &mut Site, crowd: &Crowd) {
     for round in 0..3 {
@@ -73,6 +75,25 @@ pub fn join_and_leave(site: &mut Site, crowd: &Crowd) {
     crowd.carry_on();
     site.instances[1..].iter_mut().for_each(|instance| instance.restart());
     crowd.spread_over(&site.addresses());
+}
+
+/// No store has failed, so no mode may change.
+pub fn on_a_busy_machine(site: &mut Site, crowd: &Crowd) {
+    const BLOCK: &str =
+        "local function now() local t = redis.call('TIME') return t[1] + t[2] / 1e6 end
+        local ends = now() + 0.15 while now() < ends do end";
+    let modes = || site.instances.iter().map(Respite::modes).collect::<Vec<_>>();
+    let (before, ends) = (modes(), Instant::now() + Duration::from_secs(2));
+    thread::scope(|scope| {
+        for _ in 0..2 * thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while Instant::now() < ends {});
+        }
+        for _ in 0..3 {
+            assert_eq!(site.redis.client().call(&["EVAL", BLOCK, "0"]), Reply::Nil);
+            crowd.carry_on();
+        }
+    });
+    assert_eq!(modes(), before);
 }
 
 pub fn clocks_differ(site: &mut Site, crowd: &Crowd) {

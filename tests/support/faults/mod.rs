@@ -70,21 +70,22 @@ macro_rules! with_faults {
                 from_old_backup: Server, [OwnServer], None, "The database is restored from an old backup";
                 from_old_file: Sqlite, [], None, "The SQLite file is replaced by an old copy";
                 file_deleted: Sqlite, [], None, "The SQLite file is deleted";
-                down_at_start: Server, [Links], None, "The database is down when respite starts";
+                down_at_start: Any, [Links, Timeouts], None, "The database is down when respite starts";
             }
             both {
-                together: Server, [Links], Errors, "Both stores fail together";
-                redis_first: Server, [Links], Errors, "Redis fails, and then the database";
-                database_first: Server, [Links], ErrorsAndLosses, "The database fails, and then Redis";
+                together: Any, [Links], Errors, "Both stores fail together";
+                redis_first: Any, [Links], Errors, "Redis fails, and then the database";
+                database_first: Any, [Links], ErrorsAndLosses, "The database fails, and then Redis";
             }
             instance {
                 killed: Any, [Timeouts], Errors, "respite is killed under writes";
                 killed_in_catch_up: Any, [Timeouts], Errors, "respite is killed during catch-up";
                 frozen: Any, [Timeouts], Errors, "respite is frozen for longer than its lease";
                 loses_redis: Several, [Links], None, "One instance loses only Redis";
-                loses_database: Several, [Links], Errors, "One instance loses only the database";
+                loses_database: Several, [Links], None, "One instance loses only the database";
                 see_different_stores: Several, [Links], Errors, "One instance has only Redis, the others only the database";
                 join_and_leave: Several, [], None, "Instances leave and join";
+                on_a_busy_machine: Any, [], None, "The machine is busy, and a command blocks Redis for 150 ms";
                 clocks_differ: Any, [], None, "Clocks differ by minutes, and Redis is killed";
             }
         }

@@ -115,7 +115,7 @@ impl Turn<'_> {
         let memory = &mut *self.memory;
         memory.caught_up += copied;
         memory.backlog = if is_last { 0 } else { memory.backlog.saturating_sub(copied).max(1) };
-        if memory.caught_up % LOG_EVERY < copied {
+        if (first && !is_last) || memory.caught_up % LOG_EVERY < copied {
             info!(copied = memory.caught_up, left = memory.backlog, "catching up");
         }
         Ok(is_last)

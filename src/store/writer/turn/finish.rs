@@ -51,13 +51,15 @@ impl Turn<'_> {
         let mut copy = Copy { marker, ..Copy::default() };
         for (key, known) in &self.known {
             let Some(Slot { entry, change }) = self.keyspace.slot(key) else { continue };
-            let before = replica.glances.get(key).map(|glance| &glance.entry);
-            let has_relics = before
-                .is_some_and(|before| entry.kind.is_none() && !before.member_deadlines.is_empty());
             let is_current = copy.marker.ready || known.resend || known.read_back;
-            if is_current && (known.resend || change.is_some() || has_relics) {
+            if is_current && (known.resend || change.is_some()) {
                 copy.entries.push((key, entry, change.as_ref().filter(|_| !known.resend)));
                 copy.notes.extend(noted.then_some(key));
+            }
+            let before = replica.glances.get(key).map(|glance| &glance.entry.member_deadlines);
+            let differs = before.is_some_and(|before| *before != entry.member_deadlines);
+            if is_current && (differs || replica.view.due.contains(key)) {
+                copy.deadlines.push((key, entry));
             }
             if is_current && !noted {
                 copy.settled.push(key);

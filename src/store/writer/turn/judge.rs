@@ -46,7 +46,7 @@ impl Case<'_> {
         let note = self.redis.map_or(0, |(_, glance)| glance.note);
         let write_is_lost =
             self.written.is_some_and(|stamp| note < stamp && stored.version <= stamp);
-        let is_stale = head.stale > 0 && stored.version <= head.stale;
+        let is_stale = head.is_stale(stored.version);
         let give_up = if self.permanent { Ruling::Resend } else { Ruling::Drop };
         let Some((marker, glance)) = self.redis else {
             return if write_is_lost || is_stale { give_up } else { Ruling::Table };

@@ -224,6 +224,9 @@ impl Turn<'_> {
         let Stored { entry, version, .. } = stored;
         let glance = self.replica.as_ref().and_then(|replica| replica.glances.get(key));
         let is_foreign = glance.is_some_and(|glance| glance.entry.kind == Some(Kind::Foreign));
+        // It would only push out other keys, and perhaps the place of the catch-up.
+        let has_no_room = glance.is_some_and(|glance| glance.entry.kind.is_none())
+            && self.replica.as_ref().is_some_and(|replica| replica.view.is_full);
         let edits = self.edits.get(key).map_or(&[][..], Vec::as_slice);
         let known = self.known.entry(key.clone()).or_default();
         known.version = version;
@@ -253,13 +256,15 @@ impl Turn<'_> {
                 known.read_back = is_held || ours.kind.is_some() || is_noted;
                 known.altered = true;
                 // A login's `UPDATE` moves old rows, which must not replace what only Redis has.
+                // A backup's edits may have been overtaken long ago.
+                let is_newer = is_noted || self.head.is_stale(version);
                 let counts = |field: &&Bytes| {
-                    !is_noted || !matches!(ours.members.get(*field), Some(Some(_)))
+                    !is_newer || !matches!(ours.members.get(*field), Some(Some(_)))
                 };
                 apply_edits(&mut slot, &ours, edits.iter().filter(counts));
             }
             _ if is_foreign && slot.entry.kind.is_none() => slot.entry = foreign(),
-            _ => known.resend = ruling == Ruling::Resend,
+            _ => known.resend = ruling == Ruling::Resend && !has_no_room,
         }
         slot
     }

@@ -49,7 +49,7 @@ pub async fn without_table(
             turn.serve(jobs, wants).await?;
         }
         Agenda::Upkeep => {
-            let due = std::mem::take(&mut turn.replica()?.view.due);
+            let due = turn.replica()?.view.due.clone();
             turn.load(each(due, &Parts::NONE), Purpose::Upkeep).await?;
             turn.save_touches().await?;
         }

@@ -6,7 +6,7 @@ use super::{Fault, Purpose, Turn, each};
 use crate::engine::commands::{self, Run};
 use crate::engine::{Key, Parts, Slot};
 use crate::protocol::Protocol;
-use crate::store::job::{Answer, Command, Job, Task};
+use crate::store::job::{Answer, Command, Job, Sent, Task, UNSURE, Verdict};
 use crate::store::routing::is_listing;
 
 impl Turn<'_> {
@@ -15,7 +15,9 @@ impl Turn<'_> {
         let Task::Transaction { commands, watched, protocol, .. } = &job.task else {
             return Ok(());
         };
-        if job.sent {
+        if let Some(sent) = &mut job.sent {
+            job.verdict = sent.verdict.take();
+            self.confirm(job);
             return Ok(());
         }
         let keys: BTreeSet<Key> = commands.iter().flat_map(Command::keys).collect();
@@ -54,6 +56,19 @@ impl Turn<'_> {
             self.send_to_redis(job, &commands, protocol, written).await?;
         }
         Ok(())
+    }
+
+    /// Withdraws Redis's replies unless it still has the writes, or the table has taken them in.
+    fn confirm(&self, job: &mut Job) {
+        let Some(Sent { epoch, written, stamp, .. }) = &job.sent else { return };
+        let is_safe = |key: &Key| {
+            let glance = self.replica.as_ref().and_then(|replica| replica.glances.get(key));
+            let is_saved = self.known.get(key).is_some_and(|known| known.version > *stamp);
+            glance.is_some_and(|glance| glance.note >= *stamp)
+                || (is_saved && self.head.epoch == *epoch)
+        };
+        let stands = |verdict: &Verdict| verdict.is_err() || written.iter().all(is_safe);
+        job.verdict = job.verdict.take().filter(stands).or_else(|| Some(Err(UNSURE.to_owned())));
     }
 
     /// Why Redis would not do with this command what the engine does.
@@ -107,12 +122,14 @@ impl Turn<'_> {
         let stamp = self.stamp();
         let result = self.replica()?.relay(&requests, protocol, &written, stamp).await;
         if !matches!(result, Err(Fault::Retry)) {
-            job.sent = true;
+            let epoch = self.head.epoch;
+            job.sent = Some(Sent { epoch, written: written.clone(), stamp, verdict: None });
             self.memory.disputed.extend(written.iter().cloned());
         }
         job.verdict = Some(result?.map(|replies| Answer::Transaction(Some(replies))));
 
         self.replica()?.claim(written.iter()).await?;
+        self.confirm(job);
         let wants: Vec<_> = written.into_iter().map(|key| (key, Parts::All)).collect();
         let entries = self.replica()?.read(&wants).await?;
         for ((key, _), entry) in wants.into_iter().zip(entries) {

@@ -72,9 +72,9 @@ impl Turn<'_> {
             Task::Watch(_) => 2,
             _ => 1,
         });
-        let started = self.shared.clock.uptime();
+        let until = self.shared.clock.uptime() + LONGEST_RUN;
         for job in jobs {
-            if self.shared.clock.uptime() - started > LONGEST_RUN {
+            if self.shared.clock.uptime() > until {
                 self.outcome.more = true;
                 break;
             }
@@ -83,18 +83,21 @@ impl Turn<'_> {
             } else if matches!(job.task, Task::Transaction { relayed: true, .. }) {
                 self.relay(job).await?;
             } else {
-                job.verdict = self.run(&mut job.task).await?;
+                job.verdict = self.run(&mut job.task, until).await?;
             }
             self.mark_written(job.commands());
         }
         Ok(())
     }
 
-    async fn run(&mut self, task: &mut Task) -> Result<Option<Verdict>, Fault> {
+    async fn run(&mut self, task: &mut Task, until: i64) -> Result<Option<Verdict>, Fault> {
         let answer = match task {
             Task::Run(commands) => {
                 let mut replies = Vec::with_capacity(commands.len());
                 for command in commands.iter() {
+                    if !replies.is_empty() && self.shared.clock.uptime() > until {
+                        return Ok(Some(Ok(Answer::Interrupted(replies))));
+                    }
                     let Some(reply) = self.execute(|keyspace| reply(keyspace, command)).await?
                     else {
                         break;
@@ -173,7 +176,7 @@ impl Turn<'_> {
             return false;
         };
         let mut wants = Wants::new();
-        if replica.view.marker.evicting && !job.sent {
+        if replica.view.marker.evicting && job.sent.is_none() {
             add_wants(&mut wants, job, self.keyspace.rules);
         }
         wants
