@@ -67,6 +67,9 @@ impl Connection {
             let members = members.remove(&loaded.id).unwrap_or_default();
             let (parts, ends) = order::to_read(parts, &loaded.row);
             let recorded = (loaded.row.kind, loaded.row.len);
+            let lapse =
+                loaded.row.stamped.map(|oldest| oldest.saturating_add(self.policy.retention));
+            let is_aged = lapse.is_some_and(|lapse| lapse < self.turn.now);
             let mut entry = if loaded.surveyed {
                 let newest = loaded.home.as_ref().and_then(|home| newest.get(&home.guid));
                 self.reconcile(key, &parts, &mut loaded, rows, members, newest.copied())
@@ -78,7 +81,8 @@ impl Connection {
                 self.add_ends(&loaded.id, ends, &mut entry).await?;
             }
             let edited = loaded.surveyed && recorded != (entry.kind, entry.len);
-            stored.push(Stored { entry, version: loaded.row.version, edited });
+            let updated = loaded.latest.map(|latest| latest.saturating_sub(self.turn.offset));
+            stored.push(Stored { entry, version: loaded.row.version, edited, updated, is_aged });
             if loaded.surveyed || !self.turn.loaded.contains_key(key) {
                 self.turn.loaded.insert(key.clone(), loaded);
             }

@@ -25,7 +25,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::engine::{Change, Entry, Key, Parts};
+use crate::engine::{Change, Entry, Key, Millis, Parts};
 use crate::settings::{DatabaseAddress, Settings};
 
 use connection::Connector;
@@ -175,6 +175,10 @@ pub struct Stored {
     pub version: Version,
     /// The application has added or removed rows, perhaps too late for [`Locked::edits`].
     pub edited: bool,
+    /// When a row of `Sessions` was last written, if they were all read.
+    pub updated: Option<Millis>,
+    /// It had rows that the application's own cleaning takes for expired.
+    pub is_aged: bool,
 }
 
 /// A place in the journal.

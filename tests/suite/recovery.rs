@@ -3,7 +3,9 @@
 use respite::protocol::Request;
 
 use crate::support::faults::database::delete;
-use crate::support::{Backend, Database, Dialect, Launch, Redis, Site, Stack, show, wait_until};
+use crate::support::{
+    Backend, Database, Dialect, Launch, Need, Redis, Site, Stack, show, wait_until,
+};
 
 #[test]
 fn a_replaced_table_has_every_key_again_before_the_mode_is_redis() {
@@ -20,7 +22,7 @@ fn a_replaced_table_has_every_key_again_before_the_mode_is_redis() {
 }
 
 #[test]
-fn the_applications_edits_in_a_backup_are_not_played_again() {
+fn the_applications_edits_count_after_a_restore_but_not_from_the_backup() {
     let mut site = Site::start(Dialect::Sqlite, 1, &[]);
     let path = site.database().path();
     let backup = path.with_extension("backup");
@@ -36,11 +38,52 @@ fn the_applications_edits_in_a_backup_are_not_played_again() {
 
     delete(&path);
     std::fs::copy(&backup, &path).unwrap();
+    site.database().sql().run(
+        r#"insert into "Sessions" ("SessionGuid", "Key", "Page", "Value", "Creator", "Updator")
+        values ('later', 'Role', '', 'user', 1, 1)"#,
+    );
     site.instances[0].restart();
     site.wait_for_health();
     let mut client = site.instances[0].client();
     client.check("EXISTS ended", "0");
     client.check("HGET kept Role", "'guest'");
+    client.check("HGET later Role", "'user'");
+}
+
+#[test]
+fn the_daily_delete_of_an_old_backups_rows_ends_no_session() {
+    let mut site = Site::start(Dialect::Sqlite, 1, &[]);
+    site.instances[0].client().check("HSET ticket User ann", "1");
+    assert!(site.instances[0].stop().success());
+    let path = site.database().path();
+    let backup = path.with_extension("backup");
+    site.database().sql().run(&format!("vacuum into '{}'", backup.display()));
+    site.instances[0].restart();
+    site.instances[0].client().check("HSET ticket User bob", "0");
+    assert!(site.instances[0].stop().success());
+
+    delete(&path);
+    std::fs::copy(&backup, &path).unwrap();
+    site.database().sql().run(r#"update respite_keys set stamped = 0; delete from "Sessions""#);
+    site.instances[0].restart();
+    site.wait_for_health();
+    site.instances[0].client().check("HGET ticket User", "'bob'");
+}
+
+#[test]
+fn a_session_that_sql_ends_in_an_outage_stays_ended_behind_a_mass_deletion() {
+    let site = Site::start(Dialect::Postgres, 1, &[Need::Links]);
+    let (mut client, mut sql) = (site.instances[0].client(), site.database().sql());
+    site.fill(1000);
+    client.check("HSET ended User ann", "1");
+    site.database_links[0].cut();
+    site.wait_for_mode("redis_only");
+    client.check("HSET ended Page 7", "1");
+    sql.run(r#"delete from "Sessions" where "SessionGuid" = 'ended'"#);
+    sql.run(r#"delete from "Sessions""#);
+    site.database_links[0].mend();
+    site.wait_for_health();
+    client.eventually("HEXISTS ended User", "0");
 }
 
 #[test]

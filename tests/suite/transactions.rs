@@ -173,4 +173,6 @@ fn a_transaction_that_redis_would_run_wrongly_is_refused() {
         assert!(reply.starts_with("-ERR respite") && reply.contains("only Redis"), "{reply}");
     }
     assert_eq!(exec(&mut client, &["HGET hash f", "XLEN events"]), "['old', 0]");
+    client.check("XADD events 1-1 f v", "'1-1'");
+    client.check("DEL hash events", "2");
 }

@@ -59,10 +59,13 @@ impl Pipeline {
                 Ok(Command { db: key.db(), spec, request })
             };
             let commands = keys[replies.len()..].iter().map(one).collect::<Result<_, Reply>>()?;
-            if let Answer::Replies(more) =
-                self.store().ask(Task::Run(commands)).await.map_err(Reply::error)?
-            {
-                replies.extend(more);
+            match self.store().ask(Task::Run(commands)).await.map_err(Reply::error)? {
+                Answer::Replies(more) => replies.extend(more),
+                Answer::Interrupted(more) => {
+                    replies.extend(more);
+                    continue;
+                }
+                _ => {}
             }
             if let Some(foreign) = keys.get(replies.len()) {
                 replies.push(self.run_alone(one(foreign)?, self.session.1, true).await);

@@ -32,6 +32,8 @@ pub struct Head {
     pub forgotten: Version,
     /// Keys up to this version come from a backup. Redis knows better.
     pub stale: Version,
+    /// The edits that wait may be the backup's own.
+    pub replays_edits: bool,
     /// Counts the times that the table was found to come from a backup.
     pub restorations: u64,
     /// Keys up to this version may have changed unnoticed.
@@ -87,6 +89,7 @@ impl Head {
     /// The table has lost the commits up to `counter`.
     pub fn restored(&mut self, counter: Version) {
         self.restorations += 1;
+        self.replays_edits = true;
         self.stale = self.stale.max(counter);
         self.forgotten = self.forgotten.max(counter);
         self.counter = self.counter.max(counter);

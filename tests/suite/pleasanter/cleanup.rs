@@ -73,7 +73,7 @@ fn a_sweep_runs_at_its_time_of_day(dialect: Dialect) {
 }
 
 fn the_daily_delete_finds_no_row_of_a_live_session(dialect: Dialect) {
-    let mut farm = sweeping(dialect, &[("sweep_interval", "100ms"), ("retention", "3s")]);
+    let mut farm = sweeping(dialect, &[("sweep_at", "03:30"), ("retention", "3s")]);
     let mut app = farm.application();
     let (login, lasting) = (app.arrive(), guid());
     app.cache.check(&format!("HSET {lasting} Language ja"), "1");

@@ -1,16 +1,11 @@
 //! Bringing keys into a turn from whichever store is right about them.
 
-use bytes::Bytes;
-
-use super::judge::{Case, Ruling, same_entry};
+use super::judge::{Case, Ruling};
+use super::reconcile::{apply_touches, foreign};
 use super::{Fault, Known, Purpose, Turn, Wants};
-use crate::engine::{Entry, Key, Kind, Millis, Parts, Slot, Source};
+use crate::engine::{Entry, Key, Kind, Parts, Slot, Source};
 use crate::store::replica::{DYING, Glance, NEAR};
 use crate::table::Stored;
-
-fn foreign() -> Entry {
-    Entry { kind: Some(Kind::Foreign), ..Entry::ABSENT }
-}
 
 impl Turn<'_> {
     pub(super) async fn load(&mut self, wants: Wants, purpose: Purpose) -> Result<(), Fault> {
@@ -179,14 +174,6 @@ impl Turn<'_> {
         Ok(())
     }
 
-    /// What the table has no room for stays in Redis alone.
-    pub(super) fn storable(&self, key: &Key, entry: Entry) -> Entry {
-        let names = entry.members.keys().map(Bytes::len);
-        let longest = names.fold(key.name().len().max(entry.packed_size_with(&[])), usize::max);
-        let fits = entry.kind.is_none() || longest <= self.keyspace.rules.name_length;
-        if fits { entry } else { foreign() }
-    }
-
     fn lazy_parts(&self, entry: &Entry) -> Parts {
         let is_hash = entry.kind == Some(Kind::Hash);
         Parts::Members(self.memory.lazy_fields.iter().filter(|_| is_hash).cloned().collect())
@@ -213,62 +200,6 @@ impl Turn<'_> {
         self.keyspace.rules.is_permanent(key.db(), key.name())
     }
 
-    fn carry_out(
-        &mut self,
-        key: &Key,
-        stored: Stored,
-        ruling: Ruling,
-        in_redis: Option<Entry>,
-        purpose: Purpose,
-    ) -> Slot {
-        let Stored { entry, version, .. } = stored;
-        let glance = self.replica.as_ref().and_then(|replica| replica.glances.get(key));
-        let is_foreign = glance.is_some_and(|glance| glance.entry.kind == Some(Kind::Foreign));
-        // It would only push out other keys, and perhaps the place of the catch-up.
-        let has_no_room = glance.is_some_and(|glance| glance.entry.kind.is_none())
-            && self.replica.as_ref().is_some_and(|replica| replica.view.is_full);
-        let edits = self.edits.get(key).map_or(&[][..], Vec::as_slice);
-        let known = self.known.entry(key.clone()).or_default();
-        known.version = version;
-        // A key row would make the application's rows win over a Redis that has not been asked.
-        let is_new =
-            version == 0 && entry.kind.is_some() && (glance.is_some() || !self.shared.has_redis());
-        let is_doubted = (1..=self.head.unsure.max(self.head.stale)).contains(&version);
-        known.record = is_new || is_doubted || !edits.is_empty();
-        known.altered = known.record;
-
-        let mut slot = Slot { entry, change: None };
-        match (ruling, in_redis) {
-            (Ruling::Drop, _) => {
-                slot.replace(Entry::ABSENT);
-                known.altered = true;
-            }
-            (Ruling::Touched, Some(touched)) => {
-                let fields = touched.present().filter(|(name, _)| !edits.contains(name));
-                apply_touches(&mut slot, fields, touched.deadline);
-                known.resend = !edits.is_empty() || purpose == Purpose::Overrule;
-            }
-            (Ruling::Compare, Some(theirs)) if same_entry(&slot.entry, &theirs) => {}
-            (_, Some(theirs)) => {
-                let ours = std::mem::replace(&mut slot.entry, theirs);
-                let is_noted = glance.is_some_and(|glance| glance.note > 0);
-                let is_held = slot.entry.kind.is_some_and(|kind| kind != Kind::Foreign);
-                known.read_back = is_held || ours.kind.is_some() || is_noted;
-                known.altered = true;
-                // A login's `UPDATE` moves old rows, which must not replace what only Redis has.
-                // A backup's edits may have been overtaken long ago.
-                let is_newer = is_noted || self.head.is_stale(version);
-                let counts = |field: &&Bytes| {
-                    !is_newer || !matches!(ours.members.get(*field), Some(Some(_)))
-                };
-                apply_edits(&mut slot, &ours, edits.iter().filter(counts));
-            }
-            _ if is_foreign && slot.entry.kind.is_none() => slot.entry = foreign(),
-            _ => known.resend = ruling == Ruling::Resend && !has_no_room,
-        }
-        slot
-    }
-
     /// Puts a key into the keyspace, with the touches that the cache has for it.
     pub(super) fn admit(&mut self, key: Key, mut slot: Slot) {
         if let Some(touches) = self.known.get(&key).and_then(|known| known.touches.as_ref()) {
@@ -288,41 +219,5 @@ impl Turn<'_> {
             slot.entry.deadline = None;
         }
         self.keyspace.insert(key, slot);
-    }
-}
-
-/// A touch changes only what exists, and never shortens a life.
-fn apply_touches<'a>(
-    slot: &mut Slot,
-    fields: impl Iterator<Item = (&'a Bytes, &'a Bytes)>,
-    deadline: Option<Millis>,
-) {
-    for (name, value) in fields.filter(|_| slot.entry.kind == Some(Kind::Hash)).collect::<Vec<_>>()
-    {
-        if matches!(slot.entry.members.get(name), Some(Some(old)) if old != value) {
-            slot.put(name.clone(), Some(value.clone()), true);
-        }
-    }
-    if slot.entry.deadline.is_some() && deadline > slot.entry.deadline {
-        slot.changing();
-        slot.entry.deadline = deadline;
-    }
-}
-
-/// The application's own changes outrank what was read from Redis.
-fn apply_edits<'a>(slot: &mut Slot, rows: &Entry, fields: impl Iterator<Item = &'a Bytes>) {
-    for field in fields {
-        let value = rows.members.get(field).cloned().flatten();
-        match slot.entry.kind {
-            Some(Kind::Hash) => {
-                let existed = slot.entry.members.get(field).is_some_and(Option::is_some);
-                slot.put(field.clone(), value, existed);
-            }
-            None => {
-                let entry = Entry::whole(Kind::Hash, value.map(|value| (field.clone(), value)));
-                slot.replace(Entry { deadline: entry.kind.and(rows.deadline), ..entry });
-            }
-            Some(_) => {}
-        }
     }
 }

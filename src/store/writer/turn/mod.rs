@@ -8,6 +8,7 @@ mod finish;
 mod judge;
 mod load;
 mod loose;
+mod reconcile;
 mod relay;
 mod serve;
 mod tied;

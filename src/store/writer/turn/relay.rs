@@ -80,6 +80,7 @@ impl Turn<'_> {
             "names no keys"
         } else if matches!(command.spec.run, Run::Write(_))
             && command.spec.writes()
+            && !matches!(command.spec.name, "del" | "unlink")
             && command.keys().iter().any(has_deadlines)
         {
             "writes a hash whose fields have deadlines"

@@ -64,6 +64,7 @@ pub async fn with_table<'a>(
     turn.outrank_notes();
     let was_fallen = turn.head.fallen;
     turn.assess(&locked, distrust)?;
+    turn.head.replays_edits &= !turn.edits.is_empty();
     let is_vouched_for = turn.redis_is_current();
     turn.memory.roll_call.take_if(|call| call.is_optional && is_vouched_for);
     let absentee = absentee.filter(|_| turn.memory.roll_call.is_some());

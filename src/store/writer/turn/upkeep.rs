@@ -157,10 +157,14 @@ impl Turn<'_> {
     async fn sweep_if_due(&mut self) -> Result<(), Fault> {
         let (clock, settings) = (&self.shared.clock, &self.shared.settings);
         let now = clock.now();
-        let due = match settings.sweep_at.as_slice() {
+        let mut due = match settings.sweep_at.as_slice() {
             [] => self.head.swept_at.saturating_add(millis(settings.sweep_interval)),
             times => next_time_of_day(self.head.swept_at, times, settings.time_zone.as_deref()),
         };
+        // Rows are renewed after half of `retention`, and the application deletes them after all of it.
+        if self.keyspace.rules.pleasanter {
+            due = due.min(self.head.swept_at.saturating_add(millis(settings.retention) / 4));
+        }
         if now < due.max(self.memory.sweep_resumes) || !self.can_sweep() {
             return Ok(());
         }
