@@ -110,7 +110,7 @@ fn a_seed_gives_the_same_history_twice() {
 /// Each of these has shown a fault that the usual seeds miss.
 #[test]
 fn rare_faults_stay_mended() {
-    for seed in [1206, 1908, 14183, 14435, 21971, 45559, 56446, 58927] {
+    for seed in [1206, 1908, 14183, 14435, 15273, 21971, 45559, 47000, 56446, 58927] {
         assert_eq!(run(seed, &Fault::all(), None).1, Ok(()), "seed {seed}");
     }
 }

@@ -184,6 +184,8 @@ impl Turn<'_> {
                     }
                     was_voided = true;
                 }
+                // The claim has gone and left no word, as after a long pause of this process.
+                None if marker.stamp != before.stamp => break,
                 None => {}
             }
             sleep(Duration::from_millis(3)).await;
