@@ -54,6 +54,7 @@ fn live_rows_are_restamped(dialect: Dialect) {
     let old =
         format!(r#"select "SessionGuid" from "Sessions" where "UpdatedTime" < {}"#, app.ago(1));
     assert_eq!(app.sql.lines(&old), ["@7", "@7"]);
-    assert_eq!(table.read(&key("G"), Parts::All), before);
+    let after = table.read(&key("G"), Parts::All);
+    assert_eq!((after.entry, after.version, after.edited), (before.entry, before.version, false));
     assert_eq!(table.sweep(0).cleaned, 0);
 }
