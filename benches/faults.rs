@@ -7,6 +7,7 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -130,6 +131,7 @@ fn soak(options: &Options, time: Duration, seed: u64) -> bool {
     let crowd = Crowd::start(options.clients, &site.addresses());
     let (mut random, began) = (fastrand::Rng::with_seed(seed), Instant::now());
     let (mut struck, mut broken, mut commands) = (0, 0, 0);
+    let mut waits = BTreeMap::<_, Vec<_>>::new();
     println!("seed {seed}");
     while began.elapsed() < time {
         let fault = faults[random.usize(..faults.len())];
@@ -141,6 +143,11 @@ fn soak(options: &Options, time: Duration, seed: u64) -> bool {
             broken += 1;
         }
         (struck, commands) = (struck + 1, commands + tally.commands);
+        waits.entry(fault.title).or_default().push(tally.longest_wait.as_millis());
+    }
+    println!("| Fault | Times | Longest wait |\n| --- | --- | --- |");
+    for (title, waits) in waits {
+        println!("| {title} | {} | {} ms |", waits.len(), waits.iter().max().unwrap());
     }
     let memory: Vec<_> = site.instances.iter().map(|one| one.process.memory().round()).collect();
     println!("{struck} faults, {commands} commands, {broken} broken promises, {memory:?} MiB");

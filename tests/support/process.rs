@@ -63,7 +63,8 @@ fn scratch_root() -> &'static Path {
 
 /// An empty folder.
 pub fn scratch() -> TempDir {
-    TempDir::new_in(scratch_root()).unwrap()
+    // MySQL overlooks its files in a folder whose name starts with a dot.
+    TempDir::with_prefix_in("scratch-", scratch_root()).unwrap()
 }
 
 /// Runs a command to its end, and gives what it printed.

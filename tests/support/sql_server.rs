@@ -1,7 +1,10 @@
 //! A real PostgreSQL or MariaDB, whose clock is in Asia/Tokyo, or the given SQL Server.
+//!
+//! `TEST_MYSQLD` names the program of Oracle's MySQL, to be run in place of MariaDB.
 
+use std::fs::Permissions;
 use std::net::SocketAddr;
-use std::os::unix::fs::chown;
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -23,6 +26,13 @@ const MARIADB_QUICK: &[&str] = &[
     "--innodb-log-file-size=16M",
     "--debug-no-sync",
 ];
+const MYSQL_QUICK: &[&str] =
+    &["--innodb-flush-log-at-trx-commit=2", "--innodb-flush-method=nosync", "--sync-binlog=0"];
+/// With the binary log on, as it is by default, only the last lets an owner create triggers.
+const MYSQL: &[&str] =
+    &["--mysqlx=off", "--innodb-redo-log-capacity=16M", "--log-bin-trust-function-creators"];
+
+static MYSQLD: LazyLock<Option<String>> = LazyLock::new(|| std::env::var("TEST_MYSQLD").ok());
 
 pub struct SqlServer {
     pub dialect: Dialect,
@@ -116,8 +126,14 @@ impl SqlServer {
             command.args(["-D", ".", "-h", "127.0.0.1", "-k", "", &port, "--max_connections=300"]);
             command.arg("--dynamic_shared_memory_type=mmap");
         } else {
-            (command, quick) = (owned(self.dialect, "/usr/sbin/mariadbd", folder), MARIADB_QUICK);
+            let (program, options);
+            (program, options, quick) = match MYSQLD.as_deref() {
+                Some(mysqld) => (mysqld, MYSQL, MYSQL_QUICK),
+                None => ("/usr/sbin/mariadbd", &[][..], MARIADB_QUICK),
+            };
+            command = owned(self.dialect, program, folder);
             command.args(["--no-defaults", &format!("--datadir={}", folder.display()), &port]);
+            command.args(options);
             command.args(["--bind-address=127.0.0.1", "--socket=socket", "--skip-name-resolve"]);
             command.args(["--max-connections=300", "--character-set-server=utf8mb4"]);
             // Connections that a test cuts on purpose would get the host blocked.
@@ -154,6 +170,14 @@ fn initialise(dialect: Dialect) -> TempDir {
         output_of(initdb.arg(folder.path()));
         let rules = "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256";
         std::fs::write(folder.path().join("pg_hba.conf"), rules).unwrap();
+    } else if let Some(mysqld) = &*MYSQLD {
+        let (script, mut install) = (scratch(), owned(dialect, mysqld, folder.path()));
+        std::fs::set_permissions(&script, Permissions::from_mode(0o755)).unwrap();
+        let script = script.path().join("root.sql");
+        std::fs::write(&script, "rename user root@localhost to root@'127.0.0.1';").unwrap();
+        install.args(["--no-defaults", &format!("--datadir={}", folder.path().display())]);
+        install.args(["--initialize-insecure", &format!("--init-file={}", script.display())]);
+        output_of(install.args(MYSQL).args(MYSQL_QUICK));
     } else {
         let mut install = owned(dialect, "mariadb-install-db", folder.path());
         install.args(["--no-defaults", &format!("--datadir={}", folder.path().display())]);

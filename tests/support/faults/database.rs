@@ -97,10 +97,10 @@ fn plant_full_disk(site: &Site, sql: &mut Sql) {
         set mysql_errno = 1114, message_text = 'The table is full'; end if"
     );
     let action = database.either("execute function no_space()", &signal);
+    let create = database.either("create or replace trigger", "create trigger if not exists");
     for (table, event) in tables.iter().flat_map(|table| [(table, "insert"), (table, "update")]) {
         sql.run(&format!(
-            r#"create or replace trigger "full_{table}_{event}" before {event} on "{table}"
-            for each row {action}"#
+            r#"{create} "full_{table}_{event}" before {event} on "{table}" for each row {action}"#
         ));
     }
 }
