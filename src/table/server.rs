@@ -340,7 +340,7 @@ impl From<sqlx::Error> for TableError {
             _ => format!("the database says: {}", error.message()),
         };
         match (&*state, mysql.map(|error| error.number())) {
-            ("55P03" | "40001" | "40P01" | "23505", _) | (_, Some(1205 | 1062)) => {
+            ("55P03" | "40001" | "40P01" | "23505", _) | (_, Some(1062 | 1205 | 3024 | 3572)) => {
                 Self::Conflict(cause)
             }
             ("42501" | "3F000", _)

@@ -21,7 +21,10 @@ on_servers!(
     a_large_job_may_be_silent_while_others_wait,
 );
 
-cases!([postgres = Postgres, mysql = MySql]: a_read_only_server_is_a_failure);
+cases!([postgres = Postgres, mysql = MySql]:
+    a_read_only_server_is_a_failure,
+    the_applications_locks_are_not_waited_for,
+);
 
 fn instances_that_start_together_take_turns(dialect: Dialect) {
     let database = Database::new(dialect);
@@ -88,6 +91,25 @@ fn a_read_only_server_is_a_failure(dialect: Dialect) {
     let error = wait_for("a refused write", || table.try_change(Vec::new(), |_| {}).err());
     for error in [error, Handle::open(&settings).err().unwrap()] {
         assert!(matches!(&error, TableError::Failed(why) if why.contains("read-only")), "{error}");
+    }
+}
+
+/// A wait of a second, the least that MySQL's settings allow, would end as a failure.
+fn the_applications_locks_are_not_waited_for(dialect: Dialect) {
+    let (mut table, app) = guest(dialect);
+    table.put("G", hash(&[("A", "1")]));
+    let database_timeout = Duration::from_millis(800);
+    let hasty = Settings { database_timeout, ..settings(&app.database.url_as(Account::User)) };
+    let whole =
+        app.database.either(r#"begin; lock table "Sessions""#, r#"lock tables "Sessions" write"#);
+    for lock in [r#"begin; update "Sessions" set "Value" = '2'"#, whole] {
+        for value in [Some(&b"3"[..]), None] {
+            wait_for("a conflict", || {
+                let (mut table, mut other) = (Handle::open(&hasty).ok()?, app.database.sql());
+                other.run(lock);
+                matches!(table.try_set("G", "A", value), Err(TableError::Conflict(_))).then_some(())
+            });
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! MySQL and MariaDB.
 
+mod lock;
 mod schema;
 mod sql;
 
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use foldhash::HashSet;
 use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use sqlx::mysql::{MySqlArguments, MySqlConnectOptions, MySqlConnection, MySqlRow, MySqlSslMode};
@@ -17,6 +19,7 @@ use super::place::LARGEST_VALUE;
 use super::server::{self, Target, Wire, drain, parameters};
 use super::{TableError, TableResult, Traits};
 use crate::settings::DatabaseTls;
+use lock::silence_limit;
 use sql::Statement;
 
 /// The most rows in one statement.
@@ -32,15 +35,14 @@ const LEAST_PACKET: usize = 1 << 20;
 const TRIGGER_CHECK: Duration = Duration::from_millis(70);
 
 /// InnoDB may end a deadlock by failing the application, so respite never waits for a row.
-/// MySQL raises each 0 to a second.
+/// MySQL raises each 0 to a second, so there tables and rows are claimed before they are changed.
 const NO_WAITING: &str = "SET innodb_lock_wait_timeout = 0, lock_wait_timeout = 0";
 
 pub struct MySql {
     connection: MySqlConnection,
     timeout: Duration,
     silence: Duration,
-    /// How long one wait for the lock lasts. Only MariaDB takes a fraction of a second.
-    slice: Duration,
+    is_mariadb: bool,
     /// The name of the lock. Two others begin with it.
     name: String,
     opening: String,
@@ -54,38 +56,55 @@ impl MySql {
         self.sql(sql, Duration::ZERO).await.map(drop)
     }
 
-    /// Adds the rows that come back to `found`.
-    async fn run_chunk(
+    /// Keeps the rows that came before an error.
+    async fn sql_into(
+        &mut self,
+        sql: &str,
+        wait: Duration,
+        rows: &mut Vec<Row>,
+    ) -> TableResult<()> {
+        let results = sqlx::raw_sql(AssertSqlSafe(sql)).fetch(&mut self.connection);
+        drain(results, self.timeout + wait, |row| read_row(&row).map(|row| rows.push(row))).await
+    }
+
+    async fn query(
         &mut self,
         statement: Statement,
         rows: &[Row],
         limit: Duration,
-        found: &mut Vec<Row>,
-    ) -> TableResult<()> {
+    ) -> TableResult<Vec<Row>> {
         let (sql, arguments) = expand(statement, rows).map_err(sqlx::Error::Encode)?;
         let results = sqlx::query_with(AssertSqlSafe(sql), arguments).fetch(&mut self.connection);
-        drain(results, limit, |row| read_row(&row).map(|row| found.push(row))).await
+        let mut found = Vec::new();
+        drain(results, limit, |row| read_row(&row).map(|row| found.push(row))).await?;
+        Ok(found)
     }
 
-    /// Ends the holder of the lock if it has been silent for too long and is not lingering.
-    async fn evict(&mut self) -> TableResult<()> {
-        let (name, silence) = (&self.name, self.silence.as_millis());
-        let sql = format!(
-            "ROLLBACK; SELECT CAST(id AS SIGNED) FROM information_schema.processlist
-             WHERE id = IS_USED_LOCK('{name}') AND IS_FREE_LOCK('{name} lingers')
-                 AND command = 'Sleep' AND time * 1000 /*M! * 0 + time_ms */ > {silence}"
-        );
-        for mut holder in self.sql(&sql, Duration::ZERO).await?.into_iter().map(Reader::new) {
-            // It may have gone already, and a real failure shows in the next wait.
-            let _ = self.execute(&format!("KILL {}", holder.int())).await;
+    async fn run_chunk(&mut self, op: Op, rows: &[Row], limit: Duration) -> TableResult<Vec<Row>> {
+        let claimed = match sql::claim(op).filter(|_| !self.is_mariadb) {
+            Some(claim) => exactly(rows, self.query(claim, rows, limit).await?),
+            None => Vec::new(),
+        };
+        let found = self.query(sql::statement(op), rows, limit).await?;
+        match op {
+            // Rows that were there under these very names have been written.
+            Op::PutRows if claimed.len() == rows.len() => Ok(claimed),
+            Op::PutRows => Ok(exactly(rows, self.query(sql::SEATED, rows, limit).await?)),
+            Op::NamedRows => Ok(exactly(rows, found)),
+            _ => Ok(found),
         }
-        Ok(())
     }
 }
 
-/// The server's own limits on silence. They have whole seconds, and back up [`MySql::evict`].
-fn silence_limit(silence: Duration) -> String {
-    format!("SET wait_timeout = {0}, net_write_timeout = {0}", silence.as_secs() + 2)
+/// Those found whose GUID, area, key and page were asked for, byte for byte.
+fn exactly(asked: &[Row], mut found: Vec<Row>) -> Vec<Row> {
+    fn place(row: &Row) -> Option<([&[u8]; 3], i64)> {
+        let [guid, area, key, page, ..] = &row[..] else { return None };
+        Some(([guid, key, page].map(Cell::bytes), area.int()?))
+    }
+    let asked: HashSet<_> = asked.iter().filter_map(place).collect();
+    found.retain(|row| place(row).is_some_and(|place| asked.contains(&place)));
+    found
 }
 
 fn size(row: &Row) -> usize {
@@ -176,7 +195,7 @@ impl Wire for MySql {
             })?,
             timeout: *timeout,
             silence: *silence,
-            slice: Duration::from_secs(1),
+            is_mariadb: false,
             name: format!("respite {}", hex::encode(&Sha256::digest(&server.database)[..16])),
             opening: sql::opening(),
             guest: false,
@@ -190,9 +209,7 @@ impl Wire for MySql {
         );
         let mut facts =
             Reader::new(wire.sql(&sql, Duration::ZERO).await?.pop().unwrap_or_default());
-        if facts.int() == 1 {
-            wire.slice = Duration::from_millis(100);
-        }
+        wire.is_mariadb = facts.int() == 1;
         let packet = facts.count();
         if packet < LEAST_PACKET {
             let cause =
@@ -208,9 +225,8 @@ impl Wire for MySql {
     }
 
     async fn sql(&mut self, sql: &str, allowance: Duration) -> TableResult<Vec<Row>> {
-        let (mut rows, limit) = (Vec::new(), self.timeout + allowance);
-        let results = sqlx::raw_sql(AssertSqlSafe(sql)).fetch(&mut self.connection);
-        drain(results, limit, |row| read_row(&row).map(|row| rows.push(row))).await?;
+        let mut rows = Vec::new();
+        self.sql_into(sql, allowance, &mut rows).await?;
         Ok(rows)
     }
 
@@ -241,21 +257,8 @@ impl Link for MySql {
     }
 
     async fn lock(&mut self) -> TableResult<Opening> {
-        let sql = format!(
-            "{}; SELECT GET_LOCK('{}', {}); START TRANSACTION; {}",
-            silence_limit(self.silence),
-            self.name,
-            self.slice.as_secs_f64(),
-            self.opening
-        );
-        let rows = loop {
-            let rows = self.sql(&sql, self.slice).await?;
-            if rows.first().is_some_and(|granted| *granted == [Cell::Int(1)]) {
-                break rows;
-            }
-            self.evict().await?;
-        };
-        let parts = rows.into_iter().skip(1).map(|mut row| (row.remove(0).int().unwrap_or(0), row));
+        let rows = self.take_lock().await?;
+        let parts = rows.into_iter().map(|mut row| (row.remove(0).int().unwrap_or(0), row));
         let opening = Opening::of(parts);
         if self.triggers_seen.is_none_or(|seen| seen.elapsed() > TRIGGER_CHECK) {
             self.triggers_seen = self.has_triggers().await?.then(Instant::now);
@@ -271,10 +274,7 @@ impl Link for MySql {
             while !rest.is_empty() {
                 let rows = chunk(rest, self.largest_cell);
                 rest = &rest[rows.len()..];
-                self.run_chunk(sql::statement(*op), rows, limit, found).await?;
-                if *op == Op::PutRows {
-                    self.run_chunk(sql::WRITTEN, rows, limit, found).await?;
-                }
+                found.extend(self.run_chunk(*op, rows, limit).await?);
             }
         }
         if batch.commit {

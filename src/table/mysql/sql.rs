@@ -71,10 +71,15 @@ macro_rules! same_row {
 }
 
 #[rustfmt::skip]
-const ROWS: &str = concat!(
-    "SELECT SessionGuid, ", area!(), ", `Key`, Page, Value, ", millis!("CreatedTime"), ", ",
-    millis!("UpdatedTime"), " FROM Sessions FORCE INDEX (PRIMARY) WHERE "
-);
+macro_rules! rows {
+    () => {
+        concat!(
+            "SELECT SessionGuid, ", area!(), ", `Key`, Page, Value, ", millis!("CreatedTime"), ", ",
+            millis!("UpdatedTime"), " FROM Sessions FORCE INDEX (PRIMARY) WHERE "
+        )
+    };
+}
+
 const ROW: &str =
     concat!(home!(), " AND ", exactly!("`Key`", "?3"), " AND ", exactly!("Page", "?4"));
 const DELETE_ROWS: &str = "DELETE Sessions FROM Sessions FORCE INDEX (PRIMARY) WHERE ";
@@ -83,15 +88,29 @@ const MEMBERS: &str =
 const DELETE_MEMBERS: &str =
     "DELETE respite_members FROM respite_members FORCE INDEX (PRIMARY) WHERE ";
 
-/// Which of the rows of [`Op::PutRows`] were written.
-pub const WRITTEN: Statement = any(
-    concat!(
-        "SELECT SessionGuid, ",
-        area!(),
-        ", `Key`, Page FROM Sessions FORCE INDEX (PRIMARY) WHERE "
-    ),
-    ROW,
-);
+/// The rows whose primary keys are equal by collation. A list is several times quicker than `OR`.
+const fn seated(head: &'static str) -> Statement {
+    list(head, "(?1, ?3, ?4)", ")")
+}
+
+/// The rows that have the primary keys of those of [`Op::PutRows`].
+pub const SEATED: Statement = seated(concat!(
+    "SELECT SessionGuid, ",
+    area!(),
+    ", `Key`, Page FROM Sessions FORCE INDEX (PRIMARY) WHERE (SessionGuid, `Key`, Page) IN ("
+));
+
+/// Locks the rows of `Sessions` that a statement will change, or fails at once.
+pub fn claim(op: Op) -> Option<Statement> {
+    const COUNT: &str = "SELECT count(*) FROM Sessions FORCE INDEX (PRIMARY) WHERE ";
+    match op {
+        Op::PutRows | Op::DropRows => Some(Statement { tail: ") FOR UPDATE NOWAIT", ..SEATED }),
+        Op::WipeRows | Op::Restamp => {
+            Some(Statement { tail: " FOR UPDATE NOWAIT", ..any(COUNT, home!()) })
+        }
+        _ => None,
+    }
+}
 
 static KEYS: LazyLock<[String; 4]> = LazyLock::new(|| {
     let columns = COLUMNS.join(", ");
@@ -109,8 +128,8 @@ static KEYS: LazyLock<[String; 4]> = LazyLock::new(|| {
 pub fn statement(op: Op) -> Statement {
     match op {
         Op::Keys => list(&KEYS[0], "?1", ")"),
-        Op::Rows => any(ROWS, home!()),
-        Op::NamedRows => any(ROWS, ROW),
+        Op::Rows => any(rows!(), home!()),
+        Op::NamedRows => seated(concat!(rows!(), "(SessionGuid, `Key`, Page) IN (")),
         Op::Newest => list(
             concat!(
                 "SELECT CAST(SessionGuid AS BINARY), ", millis!("max(UpdatedTime)"),
