@@ -40,11 +40,13 @@ macro_rules! tests {
     };
     (Any $group:ident) => { tests!(Sqlite $group); tests!(Server $group); };
     (Sqlite $group:ident) => { tests!(@ sqlite Sqlite 1); };
-    // How Redis fails matters little to the dialect, so those runs are left to the full matrix.
+    // How Redis fails matters little to the dialect, and the simulation has it with several
+    // instances. So those runs are left to the full matrix, but for a few below.
     (Server redis) => {
         tests!(@ postgres Postgres 1 #[ignore = "in the full matrix"]);
         tests!(@ mysql MySql 1 #[ignore = "in the full matrix"]);
-        tests!(Several redis);
+        tests!(@ three_on_postgres Postgres 3 #[ignore = "in the full matrix"]);
+        tests!(@ three_on_mysql MySql 3 #[ignore = "in the full matrix"]);
     };
     (Server $group:ident) => { tests!(@ postgres Postgres 1); tests!(@ mysql MySql 1); tests!(Several $group); };
     (Several $group:ident) => {
@@ -77,6 +79,13 @@ fn two_hundred_clients_outlive_redis_on_sqlite() {
 #[test]
 fn two_hundred_clients_outlive_redis_on_postgres() {
     survive("redis::killed", Dialect::Postgres, 1, 200);
+}
+
+#[test]
+fn three_instances_outlive_a_redis_that_dies_or_goes_back() {
+    for fault in ["redis::killed", "redis::cut_off", "redis::rolled_back"] {
+        survive(fault, Dialect::Postgres, 3, 12);
+    }
 }
 
 /// Without this, the tests above could pass because the crowd is blind.
