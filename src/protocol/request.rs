@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 use super::{inline, parse_integer, short_header, write_bulk, write_header};
 
 /// A command's words, its name first.
-pub type Args<'a> = SmallVec<[&'a [u8]; 8]>;
+pub type Args<'a> = SmallVec<[&'a [u8]; 6]>;
 
-type Spans = SmallVec<[(usize, usize); 8]>;
+type Spans = SmallVec<[(usize, usize); 4]>;
 
 /// The longest inline command or length line, as in Redis.
 const MAX_LINE: usize = 64 * 1024;
@@ -34,7 +34,7 @@ impl Request {
     }
 
     pub fn args(&self) -> Args<'_> {
-        slices(&self.raw, &self.spans)
+        self.spans.iter().map(|&(start, end)| &self.raw[start..end]).collect()
     }
 
     /// The command as a RESP array.
@@ -49,11 +49,6 @@ pub fn write_command<A: AsRef<[u8]>>(out: &mut Vec<u8>, args: &[A]) {
     for arg in args {
         write_bulk(out, arg.as_ref());
     }
-}
-
-#[inline]
-fn slices<'a>(raw: &'a [u8], spans: &Spans) -> Args<'a> {
-    spans.iter().map(|&(start, end)| &raw[start..end]).collect()
 }
 
 /// Bounds on one request. They are checked against declared lengths, before any byte arrives.
@@ -107,12 +102,12 @@ pub struct Parser {
     /// How many bytes of the current line are known to hold no line feed.
     searched: usize,
     missing_arguments: usize,
-    spans: Spans,
     inline: Option<Request>,
 }
 
 impl Parser {
     /// Reads the request at the start of `input`, or returns `None` if it is not all there.
+    #[inline]
     pub fn parse<'a>(
         &'a mut self,
         input: &'a [u8],
@@ -125,51 +120,81 @@ impl Parser {
         }
     }
 
+    #[inline]
     fn parse_array<'a>(
         &mut self,
         input: &'a [u8],
         limits: Limits,
     ) -> Result<Option<Parsed<'a>>, ProtocolError> {
+        // A request that comes in pieces is read once more when it is whole, to gather its words.
+        if self.offset > 0 && self.walk(input, limits, |_| {})?.is_none() {
+            return Ok(None);
+        }
+        let mut args = Args::new();
+        let consumed = self.walk(input, limits, |arg| args.push(arg))?;
+        Ok(consumed.map(|consumed| Parsed { consumed, args, raw: &input[..consumed] }))
+    }
+
+    /// Goes on through an array, and gives its size if it is all there.
+    #[inline]
+    fn walk<'a>(
+        &mut self,
+        input: &'a [u8],
+        limits: Limits,
+        mut each: impl FnMut(&'a [u8]),
+    ) -> Result<Option<usize>, ProtocolError> {
         if self.offset == 0 {
-            let Some(line) = self.line(input, ProtocolError::LongArgumentCount)? else {
+            let Some((count, size)) = self.header(input, ProtocolError::LongArgumentCount)? else {
                 return Ok(None);
             };
-            let count = length(line).filter(|&count| count <= i64::from(i32::MAX));
+            let count = count.filter(|&count| count <= i64::from(i32::MAX));
             let count = count.ok_or(ProtocolError::ArgumentCount)?;
             self.missing_arguments = usize::try_from(count).unwrap_or(0);
             if self.missing_arguments > limits.arguments {
                 return Err(ProtocolError::TooManyArguments(limits.arguments));
             }
-            self.offset = line.len();
+            self.offset = size;
         }
         while self.missing_arguments > 0 {
-            let Some(line) = self.line(input, ProtocolError::LongBulkLength)? else {
+            let Some((length, size)) = self.header(input, ProtocolError::LongBulkLength)? else {
                 return Ok(None);
             };
-            if line[0] != b'$' {
-                return Err(ProtocolError::ExpectedBulk(line[0]));
+            if input[self.offset] != b'$' {
+                return Err(ProtocolError::ExpectedBulk(input[self.offset]));
             }
-            let size = length(line).and_then(|size| usize::try_from(size).ok());
-            let start = self.offset + line.len();
-            let end = start.saturating_add(size.ok_or(ProtocolError::BulkLength)?);
+            let length = length.and_then(|length| usize::try_from(length).ok());
+            let start = self.offset + size;
+            let end = start.saturating_add(length.ok_or(ProtocolError::BulkLength)?);
             if end > limits.bytes {
                 return Err(ProtocolError::TooLarge(limits.bytes));
             }
-            match input.get(end..end + 2) {
+            match input.get(start..end + 2) {
                 None => return Ok(None),
-                Some(b"\r\n") => self.spans.push((start, end)),
+                Some([arg @ .., b'\r', b'\n']) => each(arg),
                 Some(_) => return Err(ProtocolError::ExpectedLineEnd),
             }
             self.offset = end + 2;
             self.missing_arguments -= 1;
         }
-        let consumed = std::mem::take(&mut self.offset);
-        let args = slices(input, &self.spans);
-        self.spans.clear();
-        if self.spans.spilled() {
-            self.spans = Spans::new();
+        Ok(Some(std::mem::take(&mut self.offset)))
+    }
+
+    /// The number in the line at `offset`, such as `$12\r\n`, and the size of that line.
+    #[inline(always)]
+    fn header(
+        &mut self,
+        input: &[u8],
+        too_long: ProtocolError,
+    ) -> Result<Option<(Option<i64>, usize)>, ProtocolError> {
+        let rest = &input[self.offset..];
+        if let Some((number, size)) = short_header(rest).filter(|_| rest[0] != b'\n') {
+            self.searched = 0;
+            return Ok(Some((i64::try_from(number).ok(), size)));
         }
-        Ok(Some(Parsed { consumed, args, raw: &input[..consumed] }))
+        Ok(self.line(input, too_long)?.map(|line| match line {
+            [_, digits @ .., b'\r', b'\n'] => (parse_integer(digits), line.len()),
+            _ => (None, line.len()),
+        }))
     }
 
     fn parse_inline<'a>(&'a mut self, input: &[u8]) -> Result<Option<Parsed<'a>>, ProtocolError> {
@@ -182,18 +207,12 @@ impl Parser {
     }
 
     /// The line at `offset`, with its line feed.
-    #[inline]
     fn line<'a>(
         &mut self,
         input: &'a [u8],
         too_long: ProtocolError,
     ) -> Result<Option<&'a [u8]>, ProtocolError> {
         let rest = &input[self.offset..];
-        if let Some((_, size)) =
-            short_header(rest).filter(|_| self.searched == 0 && rest[0] != b'\n')
-        {
-            return Ok(Some(&rest[..size]));
-        }
         let window = &rest[self.searched..rest.len().min(MAX_LINE)];
         match window.iter().position(|&byte| byte == b'\n') {
             Some(at) => Ok(Some(&rest[..=std::mem::take(&mut self.searched) + at])),
@@ -203,15 +222,5 @@ impl Parser {
                 Ok(None)
             }
         }
-    }
-}
-
-/// The number in a line such as `$12\r\n`.
-#[inline]
-fn length(line: &[u8]) -> Option<i64> {
-    match (short_header(line), line) {
-        (Some((number, _)), _) => i64::try_from(number).ok(),
-        (None, [_, digits @ .., b'\r', b'\n']) => parse_integer(digits),
-        _ => None,
     }
 }
