@@ -90,7 +90,8 @@ fn text(bytes: &[u8]) -> Option<&str> {
 
 /// Widths count UTF-16 units, the strictest measure of any database.
 fn fits(bytes: &[u8], width: usize) -> bool {
-    bytes.len() <= 3 * width && text(bytes).is_some_and(|text| text.encode_utf16().count() <= width)
+    let is_short = |text: &str| text.len() <= width || text.encode_utf16().count() <= width;
+    bytes.len() <= 3 * width && text(bytes).is_some_and(is_short)
 }
 
 /// Whether a collation might take this for `@TrialLicense`, ignoring case, accents and padding.

@@ -20,7 +20,7 @@ macro_rules! millis {
 
 macro_rules! time {
     ($millis:literal) => {
-        concat!("strftime('%Y-%m-%d %H:%M:%f', ", $millis, " / 1000.0, 'unixepoch')")
+        concat!("datetime(", $millis, " / 1000.0, 'unixepoch', 'subsec')")
     };
 }
 
