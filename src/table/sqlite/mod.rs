@@ -1,6 +1,7 @@
 //! SQLite, in a file that one respite has to itself.
 
 mod calls;
+mod checkpoint;
 mod memory;
 mod sql;
 
@@ -25,9 +26,8 @@ pub use memory::{Clock, Memory, Snapshot};
 const DISK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// A commit logs each page that it changes, and most change one short row: so pages are small.
-/// A long log lets one checkpoint stand for many changes of a page.
 const PRAGMAS: &str = "PRAGMA page_size = 2048; PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL; PRAGMA cache_size = -8192; PRAGMA wal_autocheckpoint = 8000";
+    PRAGMA synchronous = FULL; PRAGMA cache_size = -8192";
 
 #[derive(Clone)]
 pub struct File(Arc<Shared>);
@@ -114,7 +114,7 @@ impl Shared {
     fn open(&self) -> TableResult<Opened> {
         self.claim()?;
         let file = self.file()?;
-        let db = self.connect()?;
+        let mut db = self.connect()?;
         calls::inspect(&db).map_err(|error| match error {
             TableError::Refused(cause) => {
                 TableError::Refused(format!("cannot use {}: {cause}", self.path.display()))
@@ -122,6 +122,7 @@ impl Shared {
             error => error,
         })?;
         db.execute_batch(PRAGMAS)?;
+        checkpoint::share(&mut db, self.connect()?)?;
         Ok(Opened { guest: calls::prepare(&db)?, db: Mutex::new(db), file })
     }
 }
