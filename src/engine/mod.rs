@@ -38,6 +38,15 @@ pub enum Want {
     Names(u8),
 }
 
+impl Want {
+    pub fn into_key(self) -> Option<(Key, Parts)> {
+        match self {
+            Self::Key(key, parts) => Some((key, parts)),
+            Self::Names(_) => None,
+        }
+    }
+}
+
 /// Why a command gave no ordinary reply.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Stop {

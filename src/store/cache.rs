@@ -12,7 +12,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 
 use super::touch::{self, Touch};
-use crate::engine::{Entry, Key, Keyspace, Kind, Millis, Outcome, Parts, Slot, Source, Stop, Want};
+use crate::engine::{Entry, Key, Keyspace, Kind, Millis, Outcome, Parts, Slot, Source, Stop};
 use crate::protocol::{Protocol, Reply};
 use crate::table::Version;
 
@@ -137,17 +137,16 @@ impl Cache {
         true
     }
 
-    /// Copies these keys as they all were at one moment, and says whether it has them.
-    pub fn fill(&self, keyspace: &mut Keyspace, wants: Vec<Want>) -> bool {
+    /// Copies these keys as they all were at one moment, if it has them.
+    pub fn fill(&self, keyspace: &mut Keyspace, wants: Vec<(Key, Parts)>) -> Option<()> {
         let stored = self.stored.load(SeqCst);
-        let copy = |want| {
-            let Want::Key(key, parts) = want else { return None };
+        let copy = |(key, parts): (Key, Parts)| {
             let cached = self.entries.get(&key).filter(|cached| !cached.busy)?;
             cached.used.store(true, Relaxed);
             keyspace.insert(key, Slot { entry: cached.part(&parts)?, change: None });
             Some(())
         };
-        wants.into_iter().try_for_each(copy).is_some() && stored == self.stored.load(SeqCst)
+        wants.into_iter().try_for_each(copy).filter(|()| stored == self.stored.load(SeqCst))
     }
 
     /// Whether Redis may be behind on this key.

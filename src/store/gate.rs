@@ -1,6 +1,8 @@
 //! The writer's permission for workers to go to Redis without it.
 
+use super::replica::ready_stamp;
 use crate::engine::Millis;
+use crate::redis::Replies;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Gate {
@@ -12,6 +14,8 @@ pub struct Gate {
     pub epoch: u64,
     /// Whether touches may go straight to Redis.
     pub touches: bool,
+    /// Whether `SCAN` may go straight to Redis.
+    pub lists: bool,
     /// Redis may have dropped a key, so a miss there proves nothing.
     pub evicting: bool,
     /// When the next hash field expires, which Redis does not know.
@@ -21,5 +25,10 @@ pub struct Gate {
 impl Gate {
     pub fn is_open(&self, uptime: i64, now: Millis) -> bool {
         uptime < self.until && self.next_due.is_none_or(|due| now <= due)
+    }
+
+    /// Whether Redis was complete and current when it gave these.
+    pub fn trusts(&self, replies: &Replies) -> bool {
+        replies.check.as_deref().and_then(ready_stamp) >= Some(self.floor)
     }
 }

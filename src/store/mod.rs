@@ -5,6 +5,7 @@
 
 mod cache;
 mod clock;
+mod cursor;
 mod gate;
 mod job;
 mod metrics;

@@ -234,7 +234,7 @@ impl Replica {
     }
 }
 
-fn read_scan(reply: &Reply) -> Result<(u64, impl Iterator<Item = &Bytes>), Fault> {
+pub fn read_scan(reply: &Reply) -> Result<(u64, impl Iterator<Item = &Bytes>), Fault> {
     let [cursor, names] = reply.items() else { return Err(malformed()) };
     let names =
         names.items().iter().filter_map(Reply::as_bytes).filter(|name| !is_bookkeeping(name));

@@ -3,13 +3,13 @@
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-use super::{Pipeline, listing};
+use super::{Pipeline, listing, peek};
 use crate::engine::commands::{Run, Spec};
-use crate::engine::{Want, is_hidden};
+use crate::engine::is_hidden;
 use crate::protocol::{Scanner, write_command};
 use crate::redis::{RedisError, Replies, is_redirection};
 use crate::store::gate::Gate;
-use crate::store::replica::{Layout, ready_stamp, script};
+use crate::store::replica::{Layout, script};
 use crate::store::touch::Touch;
 
 /// A key whose reply is larger than this is not worth caching.
@@ -21,6 +21,8 @@ enum Way<'a> {
     Read,
     /// The same, followed by `EXISTS`, for Redis may have evicted the key.
     ReadIfPresent,
+    /// As reads of the hashes that the engine needs to answer it.
+    Peek,
     Touch(Touch<'a>),
     /// On no protected key: Redis's reply is the only one there is.
     Relay,
@@ -87,8 +89,7 @@ impl Pipeline {
                 }
                 Err(_) => {}
             }
-            let stamp = parcel.replies.check.as_deref().and_then(ready_stamp);
-            parcel.is_trusted = gate.is_some_and(|gate| stamp >= Some(gate.floor));
+            parcel.is_trusted = gate.is_some_and(|gate| gate.trusts(&parcel.replies));
         }
 
         let written = out.len();
@@ -102,7 +103,7 @@ impl Pipeline {
             _ => {
                 let vouched = parcels.first().map_or(0, |parcel| parcel.vouched(&ways));
                 let passes = |(at, (way, place)): &(usize, &(Way, usize))| {
-                    self.pass_on(*way, &mut parcels[*place], *at < vouched, out)
+                    self.pass_on(start + at, *way, &mut parcels[*place], *at < vouched, out)
                 };
                 ways.iter().enumerate().take_while(passes).count()
             }
@@ -141,6 +142,9 @@ impl Pipeline {
                 let now = self.shared().clock.now();
                 script::write_touch(request, self.session.0, args[1], touch, gate, id, now);
                 *has_touch = true;
+            } else if let Way::Peek = way {
+                let reads = peek::request_hashes(request, &self.wants(queued.spec, &args));
+                (*count, may_miss) = (*count + reads - 1, true);
             } else {
                 request.extend_from_slice(&self.buffer[queued.raw.clone()]);
             }
@@ -174,6 +178,10 @@ impl Pipeline {
             return Some(Way::Relay);
         }
         let gate = gate?;
+        if peek::can_peek(spec) {
+            // Where touches go, there is one Redis and no cache that is ahead of it.
+            return (gate.touches && !gate.evicting).then_some(Way::Peek);
+        }
         if !is_read {
             let touch =
                 Touch::of(spec, args, &shared.settings.lazy_fields).filter(|_| gate.touches)?;
@@ -189,8 +197,15 @@ impl Pipeline {
         }
     }
 
-    /// Gives the client the parcel's next reply, unless it cannot be trusted.
-    fn pass_on(&self, way: Way, parcel: &mut Parcel, is_vouched: bool, out: &mut Vec<u8>) -> bool {
+    /// Answers the command at `at` from the parcel's next replies, unless they cannot be trusted.
+    fn pass_on(
+        &self,
+        at: usize,
+        way: Way,
+        parcel: &mut Parcel,
+        is_vouched: bool,
+        out: &mut Vec<u8>,
+    ) -> bool {
         let mut next = || next_reply(&mut parcel.replies.raw);
         let Some(reply) = next() else { return false };
         let is_sound = is_vouched || (parcel.is_trusted && !reply.starts_with(b"-"));
@@ -198,6 +213,7 @@ impl Pipeline {
             Way::Relay => !is_redirection(&reply),
             Way::Read => is_sound,
             Way::ReadIfPresent => is_sound && next().is_some_and(|exists| exists == script::YES),
+            Way::Peek => return is_sound && self.peek_in(at, std::iter::from_fn(next), out),
             Way::Touch(_) => is_sound && reply == script::YES,
         };
         match way {
@@ -215,12 +231,6 @@ impl Pipeline {
         }
         let reads = answered
             .filter(|at| matches!(self.queue[*at].spec.run, Run::Read(_)) && shared.cache.admits());
-        let wants = reads.flat_map(|at| {
-            self.queue[at].spec.wants(shared.rules(), self.session.0, &self.args(at))
-        });
-        shared.cache.want(wants.filter_map(|want| match want {
-            Want::Key(key, parts) => Some((key, parts)),
-            Want::Names(_) => None,
-        }));
+        shared.cache.want(reads.flat_map(|at| self.wants(self.queue[at].spec, &self.args(at))));
     }
 }

@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Pipeline;
 use crate::engine::commands::{self, ScanOptions, Spec};
-use crate::engine::{DATABASES, Key, Stop, glob};
-use crate::protocol::{Reply, Request};
+use crate::engine::{DATABASES, Key, Stop, glob, is_hidden};
+use crate::protocol::{Reply, Request, decode};
+use crate::store::cursor::Origin;
 use crate::store::job::{Answer, Command, Task};
+use crate::store::replica::read_scan;
 
 const PAGE: usize = 1000;
 
@@ -43,10 +45,27 @@ impl Pipeline {
     }
 
     async fn page(&self, db: u8, cursor: u64, count: usize) -> Result<(u64, Vec<Key>), Reply> {
+        if let Some(page) = self.page_from_redis(db, cursor, count).await {
+            return Ok(page);
+        }
         match self.store().ask(Task::Page { db, cursor, count }).await.map_err(Reply::error)? {
             Answer::Page(cursor, keys) => Ok((cursor, keys)),
             _ => Ok((0, Vec::new())),
         }
+    }
+
+    /// `None` unless Redis has every key, before and after.
+    async fn page_from_redis(&self, db: u8, cursor: u64, count: usize) -> Option<(u64, Vec<Key>)> {
+        let gate = self.shared().gate().0.filter(|gate| gate.lists && !gate.evicting)?;
+        let origin = Origin::Redis(gate.epoch);
+        let (cursor, count) = (origin.accept(cursor).to_string(), count.to_string());
+        let request = Request::new(&["SCAN", &cursor, "COUNT", &count]);
+        let link = self.router.link((db, self.session.1, 0), gate.epoch, None)?;
+        let replies = link.send(request.raw(), 1).await.ok().filter(|it| gate.trusts(it))?;
+        let reply = decode(&replies.raw).ok()?;
+        let (cursor, names) = read_scan(&reply).ok()?;
+        let keys = names.filter(|name| !is_hidden(name)).map(|name| Key::new(db, name));
+        Some((origin.issue(cursor), keys.collect()))
     }
 
     /// Runs a command once for each key.

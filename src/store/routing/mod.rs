@@ -2,6 +2,7 @@
 
 mod forward;
 mod listing;
+mod peek;
 mod router;
 
 use std::ops::Range;
@@ -15,7 +16,7 @@ use super::job::{Answer, Command, Task, Watched};
 use super::touch::Touch;
 use super::{Shared, Store};
 use crate::engine::commands::{self, Run, Spec};
-use crate::engine::{Key, Keyspace, Millis, is_hidden};
+use crate::engine::{Key, is_hidden};
 use crate::protocol::{Args, Protocol, Reply, Request};
 
 const RESERVED: &str = "ERR key names that start with '__respite:' are reserved";
@@ -140,26 +141,14 @@ impl Pipeline {
                 out,
             );
         }
-        if spec.name == "session.get" {
-            return self
-                .peek(spec, args, now)
-                .inspect(|reply| reply.write(out, protocol))
-                .is_some();
+        if peek::can_peek(spec) {
+            let reply = self.peek(spec, args, now, |keyspace, wants| cache.fill(keyspace, wants));
+            return reply.inspect(|reply| reply.write(out, protocol)).is_some();
         }
         // A permanent key has no deadline, so the cache passes on any `EXPIRE` of it.
         let touch = Touch::of(spec, args, &shared.settings.lazy_fields);
         let applied = touch.filter(|touch| cache.touch(db, name, *touch, uptime, now));
         applied.inspect(|touch| touch.reply().write(out, protocol)).is_some()
-    }
-
-    /// Runs a command on copies from the cache. The reply counts if it has changed none of them.
-    fn peek(&self, spec: &Spec, args: &[&[u8]], now: Millis) -> Option<Reply> {
-        let mut keyspace = Keyspace::new(now, self.shared().rules(), 0);
-        keyspace.db = self.session.0;
-        let wants = spec.wants(keyspace.rules, keyspace.db, args);
-        self.shared().cache.fill(&mut keyspace, wants).then_some(())?;
-        let reply = commands::execute(&mut keyspace, spec, args).ok()?;
-        keyspace.into_slots().values().all(|slot| slot.change.is_none()).then_some(reply)
     }
 
     /// Gives the writer the command at `at`, and with it all that follow and that the engine can

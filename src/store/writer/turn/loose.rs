@@ -135,6 +135,7 @@ impl Turn<'_> {
             floor: view.marker.stamp,
             epoch: view.marker.epoch,
             touches: false,
+            lists: false,
             evicting: view.crowded,
             next_due: view.next_due,
         });

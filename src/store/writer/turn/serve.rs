@@ -53,10 +53,8 @@ fn guesses(jobs: &[Job], keyspace: &Keyspace) -> Wants {
 }
 
 fn add_keys(wants: &mut Wants, more: Vec<Want>) {
-    for want in more {
-        if let Want::Key(key, parts) = want {
-            add_want(wants, key, parts);
-        }
+    for (key, parts) in more.into_iter().filter_map(Want::into_key) {
+        add_want(wants, key, parts);
     }
 }
 
@@ -160,13 +158,14 @@ impl Turn<'_> {
     /// Redis cannot be asked whether it has these keys, so even a write that changes nothing in
     /// the table must outrank it later: a logout, above all.
     fn mark_written(&mut self, commands: &[Command]) {
-        let blind = self.shared.has_redis() && self.replica.is_none();
-        for command in commands.iter().filter(|command| command.spec.writes()) {
-            let is_ours = matches!(command.spec.run, Run::Write(_));
-            for key in command.keys() {
-                if let Some(known) = self.known.get_mut(&key) {
-                    known.record |= blind && is_ours;
-                }
+        if !self.shared.has_redis() || self.replica.is_some() {
+            return;
+        }
+        let is_ours =
+            |command: &&Command| command.spec.writes() && matches!(command.spec.run, Run::Write(_));
+        for key in commands.iter().filter(is_ours).flat_map(Command::keys) {
+            if let Some(known) = self.known.get_mut(&key) {
+                known.record = true;
             }
         }
     }

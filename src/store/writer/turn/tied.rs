@@ -208,6 +208,7 @@ impl Turn<'_> {
             floor: view.marker.stamp,
             epoch: self.head.epoch,
             touches: !self.memory.caching && self.redis_takes_touches() && !view.is_overdue,
+            lists: self.redis_lists_all(),
             evicting: view.crowded,
             next_due: view.next_due,
         });

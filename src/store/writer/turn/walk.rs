@@ -4,10 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fault, Turn};
 use crate::engine::{DATABASES, Key, Parts, is_hidden};
+use crate::store::cursor::Origin;
 use crate::store::scope::is_adoptable;
-
-/// A client's cursor names its source in this many low bits.
-const TAG_BITS: u32 = 5;
 
 const INCOMPLETE: &str = "ERR respite: the database is down, and Redis may have evicted keys";
 
@@ -81,8 +79,13 @@ impl Turn<'_> {
         self.table.is_some() && (evicting || is_sharded || !self.redis_is_current())
     }
 
+    /// Whether workers may ask Redis for names, as `list` would.
+    pub(super) fn redis_lists_all(&self) -> bool {
+        !self.lists_from_table() && !self.head.is_unsettled()
+    }
+
     /// A page of names for a client, unless it must wait for keys that are on their way into the
-    /// table. A cursor from another source starts over, which repeats keys but misses none.
+    /// table.
     pub(super) async fn list(
         &mut self,
         db: u8,
@@ -100,11 +103,10 @@ impl Turn<'_> {
         if marker.is_some_and(|marker| marker.evicting) {
             return Ok(Some(Err(INCOMPLETE.to_owned())));
         }
-        let tag = marker.map_or(0, |marker| marker.epoch % 31 + 1);
-        let cursor = if cursor % (1 << TAG_BITS) == tag { cursor >> TAG_BITS } else { 0 };
-        let (cursor, mut keys) = self.page(in_table, db, cursor, count).await?;
+        let origin = marker.map_or(Origin::Table, |marker| Origin::Redis(marker.epoch));
+        let (cursor, mut keys) = self.page(in_table, db, origin.accept(cursor), count).await?;
         keys.retain(|key| !is_hidden(key.name()));
-        Ok(Some(Ok((if cursor == 0 { 0 } else { cursor << TAG_BITS | tag }, keys))))
+        Ok(Some(Ok((origin.issue(cursor), keys))))
     }
 
     pub(super) async fn load_names(&mut self, db: u8) -> Result<(), Fault> {
