@@ -29,6 +29,7 @@ mod relay;
 mod rig;
 mod sentinel;
 mod sessions;
+mod shortcuts;
 mod touches;
 mod transactions;
 mod wire;

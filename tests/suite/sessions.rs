@@ -1,6 +1,18 @@
 //! `SESSION.*` is the same in every mode and on every store.
 
-use crate::support::{Backend, Client, Dialect, Stack};
+use crate::support::{Backend, Case, Client, Dialect, Launch, Stack, show};
+
+const CASES: &[(&str, Case)] = &[
+    ("pages", a_page_adds_its_own_values),
+    ("hashes", data_is_shared_with_the_hashes),
+    ("user area", the_user_area_is_given_only_on_request),
+    ("read once", a_read_once_value_is_taken_unless_peeked_at),
+    ("one reader", a_read_once_value_goes_to_one_of_many_readers),
+    ("pipeline", a_pipeline_keeps_its_order),
+    ("rename and clear", rename_and_clear_take_every_part),
+    ("expiry", an_expiry_ends_the_session),
+    ("mistakes", a_mistake_changes_nothing),
+];
 
 fn in_every_mode(dialect: Dialect) {
     let mut backends =
@@ -10,20 +22,17 @@ fn in_every_mode(dialect: Dialect) {
     }
     for backend in backends {
         eprintln!("{backend:?}");
-        Stack::start(backend).run_cases(&[
-            ("pages", a_page_adds_its_own_values),
-            ("hashes", data_is_shared_with_the_hashes),
-            ("user area", the_user_area_is_given_only_on_request),
-            ("read once", a_read_once_value_is_taken_unless_peeked_at),
-            ("one reader", a_read_once_value_goes_to_one_of_many_readers),
-            ("rename and clear", rename_and_clear_take_every_part),
-            ("expiry", an_expiry_ends_the_session),
-            ("mistakes", a_mistake_changes_nothing),
-        ]);
+        Stack::start(backend).run_cases(CASES);
     }
 }
 
 crate::on_each_dialect!(in_every_mode);
+
+#[test]
+fn without_the_cache() {
+    let launch = Launch::new().set("cache_size", 0);
+    Stack::start_with(Backend::WithRedis(Dialect::Sqlite), launch).run_cases(CASES);
+}
 
 fn a_page_adds_its_own_values(client: &mut Client) {
     client.check("SESSION.SET pages Language ja", "OK");
@@ -77,10 +86,24 @@ fn a_read_once_value_goes_to_one_of_many_readers(client: &mut Client) {
     for _ in 0..10 {
         client.check("SESSION.SET raced Message saved READONCE", "OK");
         readers.iter_mut().for_each(|reader| reader.send(&["SESSION.GET", "raced"]));
-        let replies: Vec<_> =
-            readers.iter_mut().map(|r| crate::support::show(&r.receive())).collect();
+        let replies: Vec<_> = readers.iter_mut().map(|r| show(&r.receive())).collect();
         let count = |reply: &str| replies.iter().filter(|other| *other == reply).count();
         assert_eq!([count("['Message', 'saved']"), count("[]")], [1, 7], "{replies:?}");
+    }
+}
+
+fn a_pipeline_keeps_its_order(client: &mut Client) {
+    client.check("HSET piped LastAccessTime 0", "1");
+    for time in 1..=10 {
+        client.check("SESSION.SET piped Message saved READONCE", "OK");
+        let (get, touch) = ("SESSION.GET piped", format!("HSET piped LastAccessTime {time}"));
+        let replies = client.pipeline([get, &touch, get, "HLEN piped", get]);
+        let first = format!("['LastAccessTime', '{}', 'Message', 'saved']", time - 1);
+        let later = format!("['LastAccessTime', '{time}']");
+        assert_eq!(
+            replies.iter().map(show).collect::<Vec<_>>(),
+            [&first, "0", &later, "1", &later]
+        );
     }
 }
 
@@ -110,4 +133,7 @@ fn a_mistake_changes_nothing(client: &mut Client) {
     client.check("SESSION.SET wrong Language ja PAGE", "-ERR");
     client.check("SESSION.GET wrong EVERYTHING", "-ERR");
     client.check("EXISTS wrong", "0");
+    client.check("SET wrong text", "OK");
+    client.check("SESSION.GET wrong", "-WRONGTYPE");
+    client.check("SESSION.GET wrong KEYS Language", "-WRONGTYPE");
 }
