@@ -28,10 +28,10 @@ impl Key {
 
     /// The bytes of [`Key::packed`], without allocating for a short name.
     #[inline]
-    pub fn pack(db: u8, name: &[u8]) -> SmallVec<[u8; 96]> {
+    pub fn pack(db: u8, name: &[u8]) -> SmallVec<u8, 96> {
         let mut packed = SmallVec::with_capacity(name.len() + 1);
         packed.push(db);
-        packed.extend_from_slice(name);
+        packed.extend_from_slice_copy(name);
         packed
     }
 

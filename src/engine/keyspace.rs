@@ -49,7 +49,7 @@ impl Rules {
     /// Refuses a name, or the deadlines of a hash's fields, of this many bytes.
     pub fn admit(self, length: usize) -> Outcome<()> {
         let limit = self.name_length;
-        (length <= limit).then_some(()).ok_or_else(|| {
+        (length <= limit).ok_or_else(|| {
             Stop::Error(
                 format!(
                     "ERR respite: a name, or all names of a hash's fields with deadlines, may take \

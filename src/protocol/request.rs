@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 use super::{inline, parse_integer, short_header, write_bulk, write_header};
 
 /// A command's words, its name first.
-pub type Args<'a> = SmallVec<[&'a [u8]; 6]>;
+pub type Args<'a> = SmallVec<&'a [u8], 6>;
 
-type Spans = SmallVec<[(usize, usize); 4]>;
+type Spans = SmallVec<(usize, usize), 4>;
 
 /// The longest inline command or length line, as in Redis.
 const MAX_LINE: usize = 64 * 1024;

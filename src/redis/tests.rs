@@ -1,3 +1,4 @@
+use std::assert_matches;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -48,9 +49,9 @@ async fn more_writes_do_not_keep_a_silent_link_alive() {
         let second = link.send(b"b;", 1);
         tokio::time::sleep(LIMIT / 2).await;
         assert!(link.is_closed());
-        assert!(matches!(first.await, Err(RedisError::Lost(_))));
-        assert!(matches!(second.await, Err(RedisError::Lost(_))));
-        assert!(matches!(link.send(b"c;", 1).await, Err(RedisError::Unsent(_))));
+        assert_matches!(first.await, Err(RedisError::Lost(_)));
+        assert_matches!(second.await, Err(RedisError::Lost(_)));
+        assert_matches!(link.send(b"c;", 1).await, Err(RedisError::Unsent(_)));
     };
     LocalSet::new().run_until(test).await;
 }
@@ -64,8 +65,8 @@ async fn closing_a_link_tells_sent_from_unsent() {
         expect(&mut redis, b"a;").await;
         let unsent = link.send(b"b;", 1);
         link.close();
-        assert!(matches!(sent.await, Err(RedisError::Lost(_))));
-        assert!(matches!(unsent.await, Err(RedisError::Unsent(_))));
+        assert_matches!(sent.await, Err(RedisError::Lost(_)));
+        assert_matches!(unsent.await, Err(RedisError::Unsent(_)));
     };
     LocalSet::new().run_until(test).await;
 }
@@ -84,7 +85,7 @@ async fn a_call_reads_while_it_writes_and_sets_pushes_aside() {
 #[tokio::test(start_paused = true)]
 async fn a_late_reply_is_not_given_to_the_next_call() {
     let (mut connection, mut redis) = pair(1024);
-    assert!(matches!(connection.call(b"a;", 1).await, Err(RedisError::Lost(_))));
+    assert_matches!(connection.call(b"a;", 1).await, Err(RedisError::Lost(_)));
     redis.write_all(b"+late\r\n").await.unwrap();
-    assert!(matches!(connection.call(b"b;", 1).await, Err(RedisError::Unsent(_))));
+    assert_matches!(connection.call(b"b;", 1).await, Err(RedisError::Unsent(_)));
 }

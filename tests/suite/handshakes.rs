@@ -1,5 +1,7 @@
 //! What client libraries send on connecting gets the replies that they need, whatever is down.
 
+use std::assert_matches;
+
 use respite::protocol::Reply;
 
 use crate::support::{
@@ -127,7 +129,7 @@ fn ioredis(client: &mut Client) {
 }
 
 fn redis_cli(client: &mut Client) {
-    assert!(matches!(client.run("COMMAND DOCS"), Reply::Array(_)));
+    assert_matches!(client.run("COMMAND DOCS"), Reply::Array(_));
     // How `--pipe` ends its input.
     client.send_raw("\r\n");
     echo(client, 20);

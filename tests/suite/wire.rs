@@ -1,5 +1,7 @@
 //! The protocol is Redis's on every backend: framing, order, errors and transactions.
 
+use std::assert_matches;
+
 use respite::protocol::Reply;
 
 use crate::support::{Client, show};
@@ -54,7 +56,7 @@ fn a_malformed_request_ends_only_its_connection(client: &mut Client) {
     for garbage in ["*x\r\n", "*1\r\n$-7\r\n", "*1\r\n:1\r\n", "GET \"open\r\n"] {
         let mut other = Client::connect(client.stream().peer_addr().unwrap());
         other.send_raw(format!("INCR before-garbage\r\n{garbage}"));
-        assert!(matches!(other.receive(), Reply::Integer(_)));
+        assert_matches!(other.receive(), Reply::Integer(_));
         assert!(show(&other.receive()).starts_with("-ERR Protocol error"), "{garbage:?}");
         assert!(other.is_closed());
     }

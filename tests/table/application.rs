@@ -1,5 +1,7 @@
 //! Living beside the application's own SQL.
 
+use std::assert_matches;
+
 use respite::engine::{Entry, Parts};
 use respite::table::TableError;
 
@@ -219,7 +221,7 @@ fn its_locked_row_is_a_conflict(dialect: Dialect) {
     let (mut table, mut app) = guest(dialect);
     table.put("G", hash(&[("A", "1")]));
     app.sql.run(r#"begin; update "Sessions" set "Value" = '2'"#);
-    assert!(matches!(table.try_set("G", "A", Some(b"3")), Err(TableError::Conflict(_))));
+    assert_matches!(table.try_set("G", "A", Some(b"3")), Err(TableError::Conflict(_)));
     table.unlock();
     assert_eq!(table.look().state.as_deref(), Some("state 1"));
     app.sql.run("commit");

@@ -1,5 +1,6 @@
 //! The lock, and what happens when a database or an instance fails.
 
+use std::assert_matches;
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
@@ -53,7 +54,7 @@ fn a_silent_holder_loses_the_lock(dialect: Dialect) {
             (!committed || holder.try_commit(&BTreeMap::new()).is_ok()).then_some(holder)
         });
         waiter.lock();
-        assert!(matches!(holder.try_commit(&BTreeMap::new()), Err(TableError::Failed(_))));
+        assert_matches!(holder.try_commit(&BTreeMap::new()), Err(TableError::Failed(_)));
     }
 }
 
@@ -65,8 +66,8 @@ fn a_server_that_hangs_or_goes_is_a_failure(dialect: Dialect) {
         let settings = Settings { database_timeout: Duration::from_millis(200), ..settings };
         let mut table = wait_for("a connection", || Handle::open(&settings).ok());
         fault(&link);
-        assert!(matches!(table.try_lock(), Err(TableError::Failed(_))));
-        assert!(matches!(Handle::open(&settings), Err(TableError::Failed(_))));
+        assert_matches!(table.try_lock(), Err(TableError::Failed(_)));
+        assert_matches!(Handle::open(&settings).err(), Some(TableError::Failed(_)));
     }
 }
 
@@ -74,7 +75,7 @@ fn a_wrong_password_is_a_failure(dialect: Dialect) {
     let database = Database::new(dialect);
     let url = database.url().replace(Database::PASSWORD, "wrong-one").replace("_Owner", "_Other");
     let error = Handle::open(&settings(&url)).err().unwrap();
-    assert!(matches!(&error, TableError::Failed(cause) if !cause.contains("wrong-one")), "{error}");
+    assert_matches!(&error, TableError::Failed(cause) if !cause.contains("wrong-one"));
 }
 
 fn a_read_only_server_is_a_failure(dialect: Dialect) {
@@ -90,7 +91,7 @@ fn a_read_only_server_is_a_failure(dialect: Dialect) {
     database.server().admin().run(database.either("select pg_reload_conf()", "select 1"));
     let error = wait_for("a refused write", || table.try_change(Vec::new(), |_| {}).err());
     for error in [error, Handle::open(&settings).err().unwrap()] {
-        assert!(matches!(&error, TableError::Failed(why) if why.contains("read-only")), "{error}");
+        assert_matches!(&error, TableError::Failed(why) if why.contains("read-only"));
     }
 }
 
@@ -141,7 +142,7 @@ fn a_sqlite_file_is_private_and_has_one_respite() {
         assert_eq!(file.unwrap().metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }
     let settings = settings(&app.database.url());
-    assert!(matches!(Handle::open(&settings), Err(TableError::Refused(_))));
+    assert_matches!(Handle::open(&settings).err(), Some(TableError::Refused(_)));
     drop(table);
     let mut table = wait_for("the file", || Handle::open(&settings).ok());
     assert_eq!(table.get("G"), hash(&[("A", "1")]));
@@ -153,7 +154,7 @@ fn a_deleted_sqlite_file_is_noticed_and_made_again() {
     let mut table = Handle::open(&settings(&database.url())).unwrap();
     table.put("G", hash(&[("A", "1")]));
     fs::remove_file(database.path()).unwrap();
-    assert!(matches!(table.try_lock(), Err(TableError::Failed(_))));
+    assert_matches!(table.try_lock(), Err(TableError::Failed(_)));
     let source = table.source.clone();
     drop(table);
     let mut table = Handle::on(source).unwrap();
@@ -168,14 +169,14 @@ fn a_sqlite_file_that_another_program_has_locked_is_a_failure() {
         Handle::open(&Settings { database_timeout, ..settings(&database.url()) }).unwrap();
     let mut other = database.sql();
     other.run("begin immediate");
-    assert!(matches!(table.try_lock(), Err(TableError::Failed(cause)) if cause.contains("locked")));
+    assert_matches!(table.try_lock(), Err(TableError::Failed(cause)) if cause.contains("locked"));
 }
 
 #[test]
 fn a_file_that_is_no_database_is_refused_untouched() {
     let (database, text) = (Database::new(Dialect::Sqlite), "not a database\n".repeat(100));
     fs::write(database.path(), &text).unwrap();
-    assert!(matches!(Handle::open(&settings(&database.url())), Err(TableError::Refused(_))));
+    assert_matches!(Handle::open(&settings(&database.url())).err(), Some(TableError::Refused(_)));
     assert_eq!(fs::read_to_string(database.path()).unwrap(), text);
 }
 
@@ -190,5 +191,5 @@ fn the_database_in_memory_goes_back_to_a_snapshot() {
 
     assert_eq!(first.lock().now, Duration::from_secs(5));
     assert_eq!(second.get("G"), hash(&[("A", "1"), ("B", "\0")]));
-    assert!(matches!(first.try_commit(&BTreeMap::new()), Err(TableError::Failed(_))));
+    assert_matches!(first.try_commit(&BTreeMap::new()), Err(TableError::Failed(_)));
 }

@@ -1,5 +1,7 @@
 //! Installing, removing and inspecting.
 
+use std::assert_matches;
+
 use respite::settings::Settings;
 use respite::table::TableError;
 use respite::table::setup::{inspect, install, install_script, uninstall, uninstall_script};
@@ -18,12 +20,12 @@ on_servers!(
 fn a_newer_format_is_refused(dialect: Dialect) {
     let (mut table, mut app) = own(dialect);
     app.sql.run("update respite_store set format = 2");
-    assert!(matches!(table.try_lock(), Err(TableError::Refused(_))));
+    assert_matches!(table.try_lock(), Err(TableError::Refused(_)));
     drop(table);
     app.sql.run("drop table respite_edits");
     let settings = settings(&app.database.url());
-    assert!(matches!(Handle::open(&settings), Err(TableError::Refused(_))));
-    assert!(matches!(runtime().block_on(install(&settings, None)), Err(TableError::Refused(_))));
+    assert_matches!(Handle::open(&settings).err(), Some(TableError::Refused(_)));
+    assert_matches!(runtime().block_on(install(&settings, None)), Err(TableError::Refused(_)));
     assert!(app.sql.try_run("select * from respite_edits").is_err());
 }
 
@@ -80,7 +82,7 @@ fn a_restricted_account_is_told_to_install(dialect: Dialect) {
     let revoke = |scope: &str| format!(r#"revoke delete on {scope} from "{grantee}""#);
     database.sql().run(&[revoke(scope), revoke(r#""Sessions""#)].join(";"));
     assert_eq!(runtime().block_on(inspect(&user)).unwrap().missing_rights, ["DELETE on Sessions"]);
-    assert!(matches!(Handle::open(&user), Err(TableError::Refused(_))));
+    assert_matches!(Handle::open(&user).err(), Some(TableError::Refused(_)));
     runtime().block_on(uninstall(&owner)).unwrap();
 }
 
@@ -96,7 +98,7 @@ fn a_rebuilt_table_is_unwatched(dialect: Dialect) {
         })
     };
     rename("Sessions", "Before");
-    assert!(matches!(Handle::open(&admin), Err(TableError::Failed(_))));
+    assert_matches!(Handle::open(&admin).err(), Some(TableError::Failed(_)));
     rename("Rebuilt", "Sessions");
 
     wait_until("the loss to show", || !table.look().watched);

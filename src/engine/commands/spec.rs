@@ -157,7 +157,7 @@ impl Spec {
 
     /// The keys that `args` name. A `SESSION` command gives its GUIDs.
     #[inline]
-    pub fn keys<'a>(&self, args: &[&'a [u8]]) -> SmallVec<[&'a [u8]; 4]> {
+    pub fn keys<'a>(&self, args: &[&'a [u8]]) -> SmallVec<&'a [u8], 4> {
         let from = |index: usize| args.iter().skip(index).copied();
         let counted = |index: usize| {
             let count = args.get(index).and_then(|count| parse_integer(count)?.try_into().ok());
@@ -174,7 +174,7 @@ impl Spec {
             Keys::Combined => from(1).take(1).chain(counted(2)).collect(),
             Keys::Streams => {
                 let (_, streams) = stream_options(args);
-                SmallVec::from_slice(&streams[..streams.len() / 2])
+                streams[..streams.len() / 2].into()
             }
             Keys::Storing(options) => {
                 let pairs = args.windows(2).skip(options);

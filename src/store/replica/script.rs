@@ -40,7 +40,7 @@ pub fn write_touch(
     now: Millis,
 ) {
     let [mut a, mut b, mut c, mut d, mut e, mut f, mut g] = [itoa::Buffer::new(); 7];
-    let mut args: smallvec::SmallVec<[&[u8]; 12]> = smallvec::SmallVec::from_slice(&[
+    let mut args: smallvec::SmallVec<&[u8], 12> = smallvec::SmallVec::from([
         &b"EVALSHA"[..],
         TOUCH.sha.as_bytes(),
         b"1",

@@ -41,8 +41,8 @@ struct Parcel {
 }
 
 /// How each command goes, and in which parcel.
-type Ways<'a> = SmallVec<[(Way<'a>, usize); 4]>;
-type Parcels = SmallVec<[Parcel; 1]>;
+type Ways<'a> = SmallVec<(Way<'a>, usize), 4>;
+type Parcels = SmallVec<Parcel, 1>;
 
 impl Parcel {
     /// How many replies count whatever came after them. A touch checks Redis as it runs, and one
@@ -79,7 +79,7 @@ impl Pipeline {
             let link = self.router.link((db, protocol, parcel.node), epoch, layout.as_ref())?;
             Some(link.send(&parcel.request, parcel.count))
         };
-        let sent: SmallVec<[_; 1]> = parcels.iter().map(send).collect();
+        let sent: SmallVec<_, 1> = parcels.iter().map(send).collect();
         for (parcel, sent) in parcels.iter_mut().zip(sent) {
             let Some(sent) = sent else { continue };
             match sent.await {

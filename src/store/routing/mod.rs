@@ -25,7 +25,7 @@ const RESERVED: &str = "ERR key names that start with '__respite:' are reserved"
 struct Queued {
     spec: &'static Spec,
     raw: Range<usize>,
-    args: SmallVec<[Range<usize>; 4]>,
+    args: SmallVec<Range<usize>, 4>,
 }
 
 /// One client's data commands, whose replies keep their order.
@@ -68,8 +68,7 @@ impl Pipeline {
         }
         let start = self.buffer.len();
         let within = |arg: &&[u8]| {
-            let offset = arg.as_ptr().addr().checked_sub(raw.as_ptr().addr())?;
-            (offset + arg.len() <= raw.len()).then_some(start + offset..start + offset + arg.len())
+            raw.subslice_range(arg).map(|range| start + range.start..start + range.end)
         };
         let Some(ranges) = args.iter().map(within).collect() else {
             let request = Request::new(args);

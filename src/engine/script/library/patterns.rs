@@ -51,7 +51,7 @@ enum Capture {
 
 struct Search<'a> {
     text: &'a [u8],
-    captures: SmallVec<[Capture; 8]>,
+    captures: SmallVec<Capture, 8>,
     work: usize,
 }
 
