@@ -1,6 +1,4 @@
 //! PostgreSQL's statements. Parameter `$n` is an array: cell `n` of every row that goes in.
-//!
-//! The arrays are unnested in a select list, for in `FROM` each would first be stored as a table.
 
 use std::sync::LazyLock;
 
@@ -47,10 +45,10 @@ static KEYS: LazyLock<String> =
     LazyLock::new(|| format!("SELECT {} FROM respite_keys WHERE id = ANY($1)", COLUMNS.join(", ")));
 
 static PUT_KEYS: LazyLock<String> = LazyLock::new(|| {
-    let arrays: Vec<_> = (1..=COLUMNS.len()).map(|place| format!("unnest(${place})")).collect();
+    let arrays: Vec<_> = (1..=COLUMNS.len()).map(|place| format!("${place}")).collect();
     let updates: Vec<_> = COLUMNS[2..].iter().map(|c| format!("{c} = excluded.{c}")).collect();
     format!(
-        "INSERT INTO respite_keys ({}) SELECT {} ON CONFLICT (id) DO UPDATE SET {}",
+        "INSERT INTO respite_keys ({}) SELECT * FROM unnest({}) ON CONFLICT (id) DO UPDATE SET {}",
         COLUMNS.join(", "),
         arrays.join(", "),
         updates.join(", ")
@@ -61,9 +59,9 @@ static PUT_KEYS: LazyLock<String> = LazyLock::new(|| {
 pub fn statement(op: Op) -> &'static str {
     match op {
         Op::Keys => &KEYS,
-        Op::Rows => rows!("(SELECT unnest($1), unnest($2)) w(guid, area)", ""),
+        Op::Rows => rows!("unnest($1, $2) w(guid, area)", ""),
         Op::NamedRows => rows!(
-            "(SELECT unnest($1), unnest($2), unnest($3), unnest($4)) w(guid, area, key, page)",
+            "unnest($1, $2, $3, $4) w(guid, area, key, page)",
             r#" AND "Key" = w.key AND "Page" = w.page"#
         ),
         Op::Newest => concat!(
@@ -73,9 +71,8 @@ pub fn statement(op: Op) -> &'static str {
         Op::Members =>
             "SELECT key_id, id, part, name, value FROM respite_members WHERE key_id = ANY($1)",
         Op::NamedMembers =>
-            "SELECT w.*, m.* FROM (SELECT unnest($1), unnest($2)) w(key_id, id),
-             LATERAL (SELECT part, name, value FROM respite_members
-                 WHERE key_id = w.key_id AND id = w.id OFFSET 0) m",
+            "SELECT w.*, m.* FROM unnest($1, $2) w(key_id, id), LATERAL (SELECT part, name, value
+             FROM respite_members WHERE key_id = w.key_id AND id = w.id OFFSET 0) m",
         Op::Lowest =>
             "SELECT name, value FROM respite_members WHERE key_id = $1[1] ORDER BY id LIMIT $2[1]",
         Op::Highest =>
@@ -98,22 +95,20 @@ pub fn statement(op: Op) -> &'static str {
         Op::Buried =>
             "SELECT id, version FROM respite_keys WHERE buried < $1[1] ORDER BY buried LIMIT $2[1]",
         Op::WipeRows => concat!(
-            r#"DELETE FROM "Sessions" s
-               USING (SELECT unnest($1), unnest($2), unnest($3)) w(guid, area, until)"#,
-            home!(), " AND ", millis!(r#""UpdatedTime""#), " <= w.until"
+            r#"DELETE FROM "Sessions" s USING unnest($1, $2, $3) w(guid, area, until)"#, home!(),
+            " AND ", millis!(r#""UpdatedTime""#), " <= w.until"
         ),
         Op::DropRows => concat!(
-            r#"DELETE FROM "Sessions" s
-               USING (SELECT unnest($1), unnest($2), unnest($3), unnest($4)) w(guid, area, key, page)"#,
+            r#"DELETE FROM "Sessions" s USING unnest($1, $2, $3, $4) w(guid, area, key, page)"#,
             home!(), r#" AND "Key" = w.key AND "Page" = w.page"#
         ),
         Op::Restamp => concat!(
             r#"UPDATE "Sessions" s SET "UpdatedTime" = "#, time!("w.stamp"),
-            " FROM (SELECT unnest($1), unnest($2), unnest($3)) w(guid, area, stamp)", home!()
+            " FROM unnest($1, $2, $3) w(guid, area, stamp)", home!()
         ),
         Op::WipeMembers => "DELETE FROM respite_members WHERE key_id = ANY($1)",
         Op::DropMembers =>
-            "DELETE FROM respite_members m USING (SELECT unnest($1), unnest($2)) w(key_id, id)
+            "DELETE FROM respite_members m USING unnest($1, $2) w(key_id, id)
              WHERE m.key_id = w.key_id AND m.id = w.id",
         Op::DropKeys => "DELETE FROM respite_keys WHERE id = ANY($1)",
         Op::DropEdits => "DELETE FROM respite_edits WHERE id = ANY($1)",
@@ -122,8 +117,7 @@ pub fn statement(op: Op) -> &'static str {
                  "UserArea", "Creator", "Updator", "CreatedTime", "UpdatedTime")
              SELECT guid, key, page, value, area & 1 = 1, area & 2 = 2, 0, 0, "#,
                  time!("stamp"), ", ", time!("stamp"), r#"
-             FROM (SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5), unnest($6))
-                 w(guid, area, key, page, value, stamp)
+             FROM unnest($1, $2, $3, $4, $5, $6) w(guid, area, key, page, value, stamp)
              ON CONFLICT ("SessionGuid", "Key", "Page") DO UPDATE
              SET "Value" = excluded."Value", "UpdatedTime" = excluded."UpdatedTime"
              WHERE (s."ReadOnce" IS TRUE) = excluded."ReadOnce"
@@ -132,7 +126,7 @@ pub fn statement(op: Op) -> &'static str {
         ),
         Op::PutMembers =>
             "INSERT INTO respite_members (key_id, id, part, name, value)
-             SELECT unnest($1), unnest($2), unnest($3), unnest($4), unnest($5)
+             SELECT * FROM unnest($1, $2, $3, $4, $5)
              ON CONFLICT (key_id, id, part) DO UPDATE SET value = excluded.value",
         Op::PutKeys => &PUT_KEYS,
         Op::PutState => "UPDATE respite_store SET state = $1[1], gaps = gaps - $2[1] WHERE id = 1",

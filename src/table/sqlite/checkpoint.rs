@@ -1,5 +1,6 @@
 //! Copying the log into the file beside the commits, which would otherwise wait for all of it.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
@@ -13,9 +14,9 @@ use crate::table::TableResult;
 /// A long log lets one checkpoint stand for many changes of a page.
 const LOG_PAGES: i32 = 8000;
 
-/// `helper` is a second connection to the same file. It copies a full log on a thread of its own.
+/// `helper` is a second connection to `file`. It copies a full log on a thread of its own.
 /// The log starts over only once it is copied to its end, so the next commit copies the rest.
-pub fn share(db: &mut Connection, helper: Connection) -> TableResult<()> {
+pub fn share(db: &mut Connection, helper: Connection, file: Arc<File>) -> TableResult<()> {
     // This opens the log now: later its name may belong to another file.
     calls::inspect(&helper)?;
     let helper = Arc::new(Mutex::new(helper));
@@ -26,8 +27,8 @@ pub fn share(db: &mut Connection, helper: Connection) -> TableResult<()> {
             return Ok(());
         }
         if copying.is_none() {
-            let helper = helper.clone();
-            let copy = move || drop(calls::query(&helper.lock(), "PRAGMA wal_checkpoint", &[]));
+            let (helper, file) = (helper.clone(), file.clone());
+            let copy = move || copy_ahead(&helper.lock(), &file);
             copying = thread::Builder::new().name("checkpoint".into()).spawn(copy).ok();
         }
         if copying.as_ref().is_none_or(JoinHandle::is_finished) {
@@ -37,4 +38,13 @@ pub fn share(db: &mut Connection, helper: Connection) -> TableResult<()> {
         Ok(())
     };
     Ok(db.wal_hook(Some(after_commit))?)
+}
+
+/// The second pass takes what was logged during the first. A failure shows in the commit's own pass.
+fn copy_ahead(db: &Connection, file: &File) {
+    for _ in 0..2 {
+        drop(calls::query(db, "PRAGMA wal_checkpoint", &[]));
+        // SQLite syncs the file only after a pass that reaches the end of the log.
+        drop(file.sync_data());
+    }
 }

@@ -4,6 +4,7 @@ mod calls;
 mod checkpoint;
 mod memory;
 mod sql;
+mod thread;
 
 use std::fs::{self, File as Handle, OpenOptions, TryLockError};
 use std::path::{Path, PathBuf};
@@ -15,10 +16,11 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use tokio::sync::OwnedMutexGuard;
 
-use super::link::{Batch, Dialect, Link, Opening, timed_out};
+use super::link::{Batch, Dialect, Link, Opening};
 use super::setup::Facts;
 use super::{TableError, TableResult, Traits};
 use crate::settings::Settings;
+use thread::Thread;
 
 pub use memory::{Clock, Memory, Snapshot};
 
@@ -56,14 +58,12 @@ impl File {
 
     async fn blocking<T: Send + 'static>(
         &self,
+        thread: &Thread,
         allowance: Duration,
         work: impl FnOnce(&Shared) -> TableResult<T> + Send + 'static,
     ) -> TableResult<T> {
         let (shared, limit) = (self.0.clone(), self.0.timeout + DISK_PATIENCE + allowance);
-        tokio::time::timeout(limit, tokio::task::spawn_blocking(move || work(&shared)))
-            .await
-            .map_err(|_| timed_out(limit))?
-            .map_err(|error| TableError::Failed(format!("SQLite: {error}")))?
+        thread.run(limit, move || work(&shared)).await
     }
 }
 
@@ -122,7 +122,7 @@ impl Shared {
             error => error,
         })?;
         db.execute_batch(PRAGMAS)?;
-        checkpoint::share(&mut db, self.connect()?)?;
+        checkpoint::share(&mut db, self.connect()?, file.clone())?;
         Ok(Opened { guest: calls::prepare(&db)?, db: Mutex::new(db), file })
     }
 }
@@ -172,8 +172,9 @@ fn wall_clock() -> Duration {
 #[async_trait]
 impl Dialect for File {
     async fn link(&self) -> TableResult<Box<dyn Link>> {
-        let opened = Arc::new(self.blocking(Duration::ZERO, Shared::open).await?);
-        Ok(Box::new(FileLink { opened, file: self.clone(), turn: None }))
+        let thread = Thread::start()?;
+        let opened = Arc::new(self.blocking(&thread, Duration::ZERO, Shared::open).await?);
+        Ok(Box::new(FileLink { opened, thread, file: self.clone(), turn: None }))
     }
 
     fn install_script(&self, _: Option<&str>) -> String {
@@ -189,7 +190,7 @@ impl Dialect for File {
     }
 
     async fn uninstall(&self) -> TableResult<()> {
-        self.blocking(Duration::from_secs(600), |shared| {
+        self.blocking(&Thread::start()?, Duration::from_mins(10), |shared| {
             let db = shared.connect()?;
             shared.claim()?;
             calls::inspect(&db)?;
@@ -199,7 +200,7 @@ impl Dialect for File {
     }
 
     async fn inspect(&self) -> TableResult<Facts> {
-        self.blocking(Duration::ZERO, |shared| {
+        self.blocking(&Thread::start()?, Duration::ZERO, |shared| {
             let mut facts = Facts::default();
             if shared.path.exists() {
                 let db = shared.connect()?;
@@ -228,6 +229,7 @@ struct Opened {
 
 struct FileLink {
     opened: Arc<Opened>,
+    thread: Thread,
     file: File,
     turn: Option<OwnedMutexGuard<()>>,
 }
@@ -248,7 +250,7 @@ impl FileLink {
             }
             outcome
         };
-        self.file.blocking(allowance, work).await
+        self.file.blocking(&self.thread, allowance, work).await
     }
 }
 
