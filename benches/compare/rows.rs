@@ -23,7 +23,7 @@ pub enum Goal {
 
 const WITH_SQLITE: &[Kind] = &[WithRedis(Sqlite, 1), Twemproxy, HaProxy, Predixy, Redis];
 const RELAYS: &[Kind] = &[Relay, Twemproxy, Predixy, HaProxy, Redis];
-const ON_POSTGRES: &[Kind] = &[Alone(Postgres), Pgbench(8), Pgbench(50)];
+const ON_POSTGRES: &[Kind] = &[Alone(Postgres), Pgbench(8), Pgbench(50), Redis];
 const BESIDE_REDIS: &[Kind] = &[WithRedis(Sqlite, 1), Redis];
 
 const PAGES: Load = Load { mix: Mix::Page, clients: 50, pipeline: 1, sessions: 5000, drivers: 1 };

@@ -1,5 +1,6 @@
 //! A few clients that repeat a step as fast as they can.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -16,14 +17,12 @@ pub struct Run {
     time: Duration,
 }
 
-impl Run {
-    pub fn rate(&self) -> f64 {
-        self.waits.len() as f64 / self.time.as_secs_f64()
-    }
-
-    /// In milliseconds.
-    pub fn p99(&self) -> f64 {
-        self.waits[self.waits.len() * 99 / 100].as_secs_f64() * 1e3
+/// Steps a second, and their p99 in milliseconds.
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let rate = self.waits.len() as f64 / self.time.as_secs_f64();
+        let p99 = self.waits[self.waits.len() * 99 / 100].as_secs_f64() * 1e3;
+        write!(f, "{rate:.0}; {p99:.2}")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Each feature through the wire, the sweep's cost to clients, and how soon SQL shows.
+//! Each feature through the wire, what an outage and the sweep cost clients, and how soon SQL shows.
 //!
 //!     cargo bench --bench features -- [--database postgres] [--cache-size 0] [NAME ...]
 
@@ -8,6 +8,8 @@
 mod support;
 
 mod drive;
+mod outage;
+mod sessions;
 mod sql;
 mod steps;
 mod sweep;
@@ -18,7 +20,7 @@ use support::{Database, Dialect, Launch, SqlServer};
 
 #[derive(Parser)]
 struct Options {
-    /// Features, `sweep` or `sql`. By default, all.
+    /// Features, `outage`, `sweep` or `sql`. By default, all.
     names: Vec<String>,
     #[arg(long, value_enum, default_value = "sqlite")]
     database: Dialect,
@@ -50,6 +52,9 @@ fn main() {
     steps::run(&options);
     if options.has("sql") {
         sql::run(&options);
+    }
+    if options.has("outage") {
+        outage::run(&options);
     }
     if options.has("sweep") {
         sweep::run(&options);

@@ -94,8 +94,7 @@ impl Feature {
         }
         let step = || expand(self.step, fastrand::usize(..members));
         let is_unknown = support::show(&client.pipeline(step())[0]).contains("unknown command");
-        let run = (!is_unknown).then(|| drive(address, RUN, step))?;
-        Some(format!("{:.0}; {:.2}", run.rate(), run.p99()))
+        (!is_unknown).then(|| drive(address, RUN, step).to_string())
     }
 
     fn reads(&self) -> bool {
