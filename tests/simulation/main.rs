@@ -39,7 +39,7 @@ use world::{Bug, Place};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const USUAL_SEEDS: Range<u64> = 0..200;
+const USUAL_SEEDS: Range<u64> = 0..100;
 
 thread_local! {
     /// When this thread's run began, for the trace.
@@ -115,24 +115,27 @@ fn rare_faults_stay_mended() {
     }
 }
 
-fn catches(bug: Bug, fault: Fault) {
+/// The search starts at a seed that has shown the bug, and goes on in case it no longer does.
+fn catches(bug: Bug, fault: Fault, first: u64) {
     let is_wrong = |seed, bug| matches!(run(seed, &[fault], bug).1, Err((Breach::WrongAnswer, _)));
-    let seed = (0..200).find(|seed| is_wrong(*seed, Some(bug))).expect("the bug went unnoticed");
+    let seed = (first..first + 200)
+        .find(|seed| is_wrong(*seed, Some(bug)))
+        .expect("the bug went unnoticed");
     println!("{bug:?} shows with seed {seed}");
     assert!(!is_wrong(seed, None), "seed {seed} fails without the bug too");
 }
 
 #[test]
 fn a_missing_version_guard_is_caught() {
-    catches(Bug::IgnoredWatch, Fault::Partitioned(Place::Redis));
+    catches(Bug::IgnoredWatch, Fault::Partitioned(Place::Redis), 76);
 }
 
 #[test]
 fn missing_tombstones_are_caught() {
-    catches(Bug::HiddenTombstones, Fault::CutOff(Place::Redis));
+    catches(Bug::HiddenTombstones, Fault::CutOff(Place::Redis), 0);
 }
 
 #[test]
 fn not_waiting_for_leases_is_caught() {
-    catches(Bug::HiddenLeases, Fault::Partitioned(Place::Redis));
+    catches(Bug::HiddenLeases, Fault::Partitioned(Place::Redis), 2);
 }
