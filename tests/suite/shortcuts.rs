@@ -77,3 +77,16 @@ fn sqlites_log_starts_over_under_steady_writes_and_loses_none() {
         assert!(reply.as_bytes().is_some_and(|found| *found == value(number)), "key{number}");
     }
 }
+
+#[test]
+fn a_stop_amid_a_checkpoint_leaves_everything_in_the_file_itself() {
+    let mut stack = Stack::start(Backend::Alone(Dialect::Sqlite));
+    let log = format!("{}-wal", stack.database().path().display());
+    let respite = stack.respite.as_mut().unwrap();
+    respite.client().check_call(&["SET", "large", &"v".repeat(30 << 20)], "OK");
+    assert!(std::fs::exists(&log).unwrap());
+    assert!(respite.stop().success());
+    assert!(!std::fs::exists(&log).unwrap());
+    respite.restart();
+    respite.client().check("STRLEN large", &(30 << 20).to_string());
+}
