@@ -45,6 +45,10 @@ const TICK: Duration = Duration::from_millis(40);
 /// The tick while clients wait for another instance.
 const QUICK_TICK: Duration = Duration::from_millis(4);
 
+/// After a step of a long job, clients get as much time, up to this, unless they pause for `LULL`.
+const CLIENTS_SHARE: Duration = Duration::from_millis(20);
+const LULL: Duration = Duration::from_millis(1);
+
 /// The most that starting waits for a catch-up, and stopping for touches to be saved.
 const GRACE: Duration = Duration::from_secs(2);
 
@@ -135,16 +139,22 @@ impl Writer {
     }
 
     pub async fn run(mut self) {
+        let mut clients_until = Instant::now();
         while let Some(mut batch) = self.queue.take_batch(self.next_upkeep).await {
             if let Some(stop) = batch.pop_if(|job| matches!(job.task, Task::Stop)) {
                 return self.stop(stop).await;
             }
             if !batch.is_empty() {
                 self.work(batch).await;
+                self.next_upkeep = self.next_upkeep.max(clients_until.min(Instant::now() + LULL));
             }
-            if Instant::now() >= self.next_upkeep {
-                self.next_upkeep = Instant::now() + TICK;
+            let started = Instant::now();
+            if started >= self.next_upkeep {
+                self.next_upkeep = started + TICK;
                 self.work(Vec::new()).await;
+                if self.has_long_job() {
+                    clients_until = Instant::now() + started.elapsed().min(CLIENTS_SHARE);
+                }
                 self.queue.unpark();
                 self.write_syslog().await;
                 self.publish_status();
@@ -384,6 +394,12 @@ impl Writer {
         let refusal = format!("ERR respite cannot serve: {cause}");
         self.switch_to(Mode::Unavailable, Some(cause));
         Some(refusal)
+    }
+
+    /// Whether one step of background work follows another, as through all keys.
+    fn has_long_job(&self) -> bool {
+        let is_adopting = self.memory.head.as_ref().is_some_and(|head| head.adoption.is_some());
+        self.mode == Some(Mode::CatchingUp) || (is_adopting && self.mode == Some(Mode::Redis))
     }
 
     /// Whether the cache or Redis may have touches that this instance is to save.
