@@ -40,8 +40,8 @@ fn python(name: &str) -> Command {
 }
 
 fn node(name: &str) -> Command {
-    let mut command = script("node", name);
-    command.env("NODE_PATH", installed("node/node_modules"));
+    let mut command = Command::new("node");
+    command.arg(installed("node").join(name));
     command
 }
 
@@ -71,20 +71,20 @@ fn django_sessions() {
 #[test]
 #[ignore = "run scripts/test-clients"]
 fn ioredis() {
-    drive(&mut node("ioredis.cjs"));
+    drive(&mut node("ioredis.js"));
 }
 
 #[test]
 #[ignore = "run scripts/test-clients"]
 fn node_redis() {
-    drive(node("node_redis.cjs").arg("2"));
-    drive(node("node_redis.cjs").arg("3"));
+    drive(node("node_redis.js").arg("2"));
+    drive(node("node_redis.js").arg("3"));
 }
 
 #[test]
 #[ignore = "run scripts/test-clients"]
 fn express_sessions() {
-    drive(&mut node("express_sessions.cjs"));
+    drive(&mut node("express_sessions.js"));
 }
 
 #[test]

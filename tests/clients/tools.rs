@@ -68,14 +68,14 @@ fn redis_cli_pipes_scans_and_speaks_resp3() {
     });
 }
 
-/// Keeps a load that increments `hits` running through an outage.
+/// Keeps a load that increments `hits1` running through an outage.
 fn load_through_an_outage(line: &str, increment: &[&str], mut beside: impl FnMut(&Scene)) {
     let mut scene = Scene::new();
     let mut load = Process::spawn(tool(&scene, line).args(increment));
     scene.outage(|scene| {
         let mut client = scene.client();
-        let before = client.integer("INCRBY hits 0");
-        load.wait_for(|_| (client.integer("INCRBY hits 0") > before + 200).then_some(()));
+        let before = client.integer("INCRBY hits1 0");
+        load.wait_for(|_| (client.integer("INCRBY hits1 0") > before + 200).then_some(()));
         beside(scene);
     });
     let log = load.log().to_lowercase();
@@ -84,7 +84,7 @@ fn load_through_an_outage(line: &str, increment: &[&str], mut beside: impl FnMut
 
 #[test]
 fn redis_benchmark() {
-    load_through_an_outage("redis-benchmark -q -l -c 8 -P 4", &["INCR", "hits"], |scene| {
+    load_through_an_outage("redis-benchmark -q -l -c 8 -P 4", &["INCR", "hits1"], |scene| {
         // It stops at the first error reply.
         let report = output_of(&mut tool(scene, "redis-benchmark --csv -n 20 -c 10"));
         assert!(report.contains("MSET"), "{report}");
@@ -94,8 +94,8 @@ fn redis_benchmark() {
 #[test]
 #[ignore = "run scripts/test-clients"]
 fn memtier() {
-    let load = "memtier_benchmark -t 1 -c 8 --test-time 600";
-    load_through_an_outage(load, &["--command", "INCR hits"], |scene| {
+    let load = "memtier_benchmark -t 1 -c 8 --test-time 600 --key-prefix hits --key-minimum 1 --key-maximum 1";
+    load_through_an_outage(load, &["--command", "INCR __key__"], |scene| {
         let run = "memtier_benchmark -t 1 -c 4 -n 100 --pipeline 8 --ratio 1:1 -P resp3";
         let output = tool(scene, run).output().unwrap();
         let log = String::from_utf8_lossy(&output.stderr);

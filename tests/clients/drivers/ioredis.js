@@ -1,8 +1,8 @@
 // ioredis: a transaction, a script and a blocking pop. It may not reconnect.
 
-const assert = require("node:assert/strict");
-const Redis = require("ioredis");
-const keepVisiting = require("./visits.cjs");
+import assert from "node:assert/strict";
+import Redis from "ioredis";
+import keepVisiting from "./visits.js";
 
 const client = new Redis(process.env.REDIS_URL, { retryStrategy: null });
 const worker = client.duplicate();
@@ -11,7 +11,7 @@ client.defineCommand("visits", {
 	lua: "return tonumber(redis.call('HGET', KEYS[1], 'visits'))",
 });
 
-keepVisiting(async () => {
+await keepVisiting(async () => {
 	const job = worker.blpop("jobs", 0);
 	const replies = await client
 		.multi()

@@ -1,11 +1,11 @@
 // Express's sessions on connect-redis: each visit saves the session, touches it and lists it.
 
-const assert = require("node:assert/strict");
-const { RedisStore } = require("connect-redis");
-const express = require("express");
-const session = require("express-session");
-const { createClient } = require("redis");
-const keepVisiting = require("./visits.cjs");
+import assert from "node:assert/strict";
+import { RedisStore } from "connect-redis";
+import express from "express";
+import session from "express-session";
+import { createClient } from "redis";
+import keepVisiting from "./visits.js";
 
 const client = createClient({
 	url: process.env.REDIS_URL,
